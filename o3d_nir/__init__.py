@@ -1,0 +1,1 @@
+"""Point cloud compression with small overfitted networks."""

@@ -1,0 +1,1 @@
+"""The .nir format and its decoder: numpy and numba only."""

@@ -1,0 +1,143 @@
+"""The point table, and what surrounded it in its file."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from o3d_nir.errors import InputError
+
+Array = NDArray[Any]
+
+AXES = ("x", "y", "z")
+CHANNELS = ("red", "green", "blue")
+DTYPES = tuple(map(np.dtype, ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8", "?")))
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """How stored integers become positions, as in LAS: `position = stored * scale + offset`."""
+
+    scale: tuple[float, float, float]
+    offset: tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a file held beside its table.
+
+    `format` names the module in `o3d_nir.formats` that can interpret `data`; both are empty for a cloud
+    made in memory. A .nir stream stores them as they are, so `data` is empty for the plainest file.
+    """
+
+    format: str = ""
+    data: bytes = b""
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """A table with one row a point.
+
+    `fields` maps each name to a 1-D array, in column order. It always holds x, y and z. Colour, where
+    there is any, is in red, green and blue, on the file's own scale.
+    """
+
+    fields: Mapping[str, Array]
+    scaling: Scaling | None = None
+    source: Source = field(default_factory=Source)
+
+    def __post_init__(self) -> None:
+        if missing := [axis for axis in AXES if axis not in self.fields]:
+            raise InputError(f"a cloud needs the fields x, y and z, and has no {', '.join(missing)}")
+        columns = {name: _column(name, values) for name, values in self.fields.items()}
+        if len({len(column) for column in columns.values()}) > 1:
+            lengths = ", ".join(f"{name} {len(column)}" for name, column in columns.items())
+            raise InputError(f"the fields differ in length: {lengths}")
+        object.__setattr__(self, "fields", columns)
+
+    def __len__(self) -> int:
+        return len(self.fields["x"])
+
+    def __getitem__(self, name: str) -> Array:
+        return self.fields[name]
+
+    def __repr__(self) -> str:
+        columns = ", ".join(f"{name}: {column.dtype}" for name, column in self.fields.items())
+        return f"Cloud({len(self)} rows; {columns})"
+
+    def __eq__(self, other: object) -> bool:
+        """Clouds are equal when their tables and scalings are, bit for bit."""
+        if not isinstance(other, Cloud):
+            return NotImplemented
+        return (
+            self.scaling == other.scaling
+            and self.dtypes == other.dtypes
+            and all(np.array_equal(bits(self[name]), bits(other[name])) for name in self.fields)
+        )
+
+    @property
+    def dtypes(self) -> tuple[tuple[str, np.dtype], ...]:
+        """Each field's name and type, in column order."""
+        return tuple((name, column.dtype) for name, column in self.fields.items())
+
+    @property
+    def positions(self) -> Array:
+        """(n, 3) float64, in the file's units."""
+        stored = self.stack(AXES).astype(np.float64)
+        return stored * self.scaling.scale + self.scaling.offset if self.scaling else stored
+
+    @property
+    def has_color(self) -> bool:
+        return all(name in self.fields for name in CHANNELS)
+
+    @property
+    def white(self) -> int:
+        """The value of a full colour channel: 1, 255 or 65535. Files do not say, so the values decide."""
+        rgb = self.stack(CHANNELS)
+        largest = rgb[np.isfinite(rgb)].max(initial=0)
+        if rgb.dtype.kind == "f" and largest <= 1:
+            return 1
+        return 255 if largest <= 255 else 65535
+
+    @property
+    def colors(self) -> Array:
+        """(n, 3) uint8 RGB, whatever the scale of the stored colours."""
+        rgb = self.stack(CHANNELS)
+        if rgb.dtype == np.uint8:
+            return rgb
+        scaled = np.nan_to_num(rgb.astype(np.float64)) * (255 / self.white)
+        return np.rint(scaled.clip(0, 255)).astype(np.uint8)
+
+    def stack(self, names: Iterable[str]) -> Array:
+        """(n, k) array of the named fields, as stored."""
+        return np.stack([self.fields[name] for name in names], axis=1)
+
+    def take(self, rows: Array | slice) -> Self:
+        """The cloud of the given rows: indices, a mask or a slice."""
+        return replace(self, fields={name: column[rows] for name, column in self.fields.items()})
+
+    def select(self, names: Iterable[str]) -> Self:
+        """The cloud with x, y, z and the named fields only."""
+        wanted = {*AXES, *names}
+        if unknown := sorted(wanted - self.fields.keys()):
+            raise InputError(f"no field {', '.join(unknown)}; the cloud has {', '.join(self.fields)}")
+        return replace(self, fields={name: col for name, col in self.fields.items() if name in wanted})
+
+    def with_fields(self, columns: Mapping[str, Array]) -> Self:
+        """The cloud with these fields replaced or added."""
+        return replace(self, fields={**self.fields, **columns})
+
+
+def bits(column: Array) -> Array:
+    """A column's bit patterns as unsigned integers, so that NaN equals itself and -0.0 differs from 0.0."""
+    return column.view(f"u{column.itemsize}")
+
+
+def _column(name: str, values: Array) -> Array:
+    column = np.asarray(values)
+    native = column.dtype.newbyteorder("=")
+    if column.ndim != 1 or native not in DTYPES:
+        raise InputError(f"field {name} must be a 1-D array of numbers, not {column.dtype} {column.shape}")
+    return np.ascontiguousarray(column, native)

@@ -1,0 +1,1 @@
+"""Chooses the grid, the models and the rate, and writes the stream."""

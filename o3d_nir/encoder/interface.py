@@ -1,0 +1,71 @@
+"""What a geometry or colour model gives the encoder.
+
+A model's encoder is a frozen dataclass whose fields are its config keys.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal, Protocol
+
+from o3d_nir.bitstream.interface import Box, ModelId
+from o3d_nir.cloud import Array
+from o3d_nir.progress import Progress, silent
+
+Effort = Literal["fast", "default", "max"]
+
+LOWEST_QUALITY, HIGHEST_QUALITY = -3.0, 12.0
+"""Users name qualities from 1 to 9. The search for a rate tries any real number in this wider range."""
+
+ENCODERS = {
+    "MultiscaleGeometry": "o3d_nir.encoder.multiscale_geometry:MultiscaleGeometryEncoder",
+    "MultiscaleAttribute": "o3d_nir.encoder.multiscale_color:MultiscaleColorEncoder",
+}
+"""Where the encoder of each model that a config can name lives, for `pkgutil.resolve_name`."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One chunk's voxels, sorted and without repeats, and the box that its decoder will be given."""
+
+    box: Box
+    voxels: Array
+
+
+@dataclass(frozen=True)
+class Job:
+    """What is asked of a model. A `quality` of None asks for exact coding.
+
+    `fitted` is the `Coded.shared` of an earlier job on the same cloud at a nearby quality. A model may take
+    its networks from there instead of fitting again.
+    """
+
+    quality: float | None = None
+    effort: Effort = "default"
+    device: str = "cpu"
+    seed: int = 0
+    progress: Progress = silent
+    fitted: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A model's bytes, shared and for each part, and what its decoder will return for each part."""
+
+    model: ModelId
+    shared: bytes
+    payloads: list[bytes]
+    decoded: list[Array]
+
+
+class GeometryEncoder(Protocol):
+    def pitch(self, quality: float | None) -> Fraction:
+        """The side, in voxels, of cells that a cut between chunks must not split. They start at voxel 0."""
+
+    def encode(self, parts: Sequence[Part], job: Job) -> Coded:
+        """Code the parts' voxels. Each part decodes to at least one voxel."""
+
+
+class ColorEncoder(Protocol):
+    def encode(self, parts: Sequence[Part], colors: Sequence[Array], job: Job) -> Coded:
+        """Code each part's (n, 3) uint8 RGB on its voxels, which the decoder will already have."""

@@ -1,0 +1,72 @@
+"""What a user may ask of the encoder."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import get_args
+
+from o3d_nir.encoder.interface import ColorEncoder, Effort, GeometryEncoder
+from o3d_nir.errors import UsageError
+
+_QUALITIES = ("quality", "geometry_quality", "color_quality")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `o3d-nir encode`. With none, the decoded table equals the input bit for bit.
+
+    `geometry` and `attribute` are the models; None stands for the multiscale ones.
+    """
+
+    any_order: bool = False
+    fields: Sequence[str] | None = None
+    geometry_only: bool = False
+    max_error: float | None = None
+    quality: float | None = None
+    geometry_quality: float | None = None
+    color_quality: float | None = None
+    bpp: float | None = None
+    voxel_size: float | None = None
+    effort: Effort = "default"
+    device: str = "cpu"
+    seed: int = 0
+    geometry: GeometryEncoder | None = None
+    attribute: ColorEncoder | None = None
+
+    def __post_init__(self) -> None:
+        for name in _QUALITIES:
+            if (value := getattr(self, name)) is not None and not (_is_number(value) and 1 <= value <= 9):
+                raise UsageError(f"{_flag(name)} must be from 1 to 9, not {value!r}")
+        for name in ("max_error", "bpp", "voxel_size"):
+            if (value := getattr(self, name)) is not None and not (_is_number(value) and value > 0):
+                raise UsageError(f"{_flag(name)} must be a number above 0, not {value!r}")
+        if self.effort not in get_args(Effort):
+            raise UsageError(f"--effort must be fast, default or max, not {self.effort!r}")
+        if not isinstance(self.seed, int) or not 0 <= self.seed < 2**63:
+            raise UsageError(f"--seed must be a whole number from 0, not {self.seed!r}")
+        if isinstance(self.fields, str):
+            raise UsageError(f"fields must be a list of names, such as {self.fields.split(',')}")
+        self._exclude("bpp", *_QUALITIES, "max_error")
+        self._exclude("max_error", *_QUALITIES, "voxel_size")
+        self._exclude("geometry_only", "fields", "color_quality")
+
+    @property
+    def keeps_order(self) -> bool:
+        return not (self.any_order or any(map(self._given, (*_QUALITIES, "bpp", "voxel_size"))))
+
+    def _given(self, name: str) -> bool:
+        return getattr(self, name) is not None and getattr(self, name) is not False
+
+    def _exclude(self, name: str, *others: str) -> None:
+        for other in others:
+            if self._given(name) and self._given(other):
+                raise UsageError(f"{_flag(name)} cannot be combined with {_flag(other)}")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

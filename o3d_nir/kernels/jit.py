@@ -1,0 +1,39 @@
+"""The one way in which this package compiles a function.
+
+numba drops a cached function when its own file changes, but not when a function that it calls does.
+So a kernel may call only kernels of its own file or of this folder, and the cache's folder is named
+after this folder's contents.
+"""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from platformdirs import user_cache_path
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_config: Any = numba.config
+_sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+CACHE = Path(_config.CACHE_DIR or user_cache_path("o3d-nir")) / hashlib.sha256(_sources).hexdigest()[:16]
+
+
+def kernel(function: F) -> F:
+    """Compile `function` on first use, cached on disk, to run without the GIL.
+
+    A kernel cannot allocate, and checks no bounds: its caller does both. In return it counts no
+    references, which would cost more than the arithmetic in a loop over voxels.
+    """
+    users_folder, _config.CACHE_DIR = _config.CACHE_DIR, str(CACHE)
+    try:
+        return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    finally:
+        _config.CACHE_DIR = users_folder
+
+
+def inline(function: F) -> F:
+    """A helper that is compiled into each kernel that calls it, and is not called from Python."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(F, numba.njit(error_model="numpy", **options)(function))  # type: ignore[call-overload]

@@ -1,8 +1,11 @@
 """The few byte-level types that headers are made of."""
 
 import struct
+from typing import TypeVar, cast
 
 from o3d_nir.errors import StreamError
+
+T = TypeVar("T")
 
 
 def uint(*values: int) -> bytes:
@@ -37,6 +40,12 @@ def require(condition: object, what: str) -> None:
     """Refuse a stream that declares something impossible."""
     if not condition:
         raise StreamError(f"the stream is damaged: {what}")
+
+
+def present(value: T | None, what: str) -> T:
+    """`value`, which a sound stream never makes None."""
+    require(value is not None, what)
+    return cast(T, value)
 
 
 class Reader:

@@ -1,0 +1,1 @@
+"""The default models: tiny networks, run coarse to fine, that drive an arithmetic coder."""

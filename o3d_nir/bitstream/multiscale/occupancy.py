@@ -1,0 +1,184 @@
+"""Exact geometry: an octree whose every decision a network predicts.
+
+Level by level, the children of the occupied parents are visited in raster order. The network sees
+
+    the children decoded so far, in half a ball    (CAUSAL)
+    the parents around and ahead                   (PARENTS, with weights for each of the 8 children)
+    which child this is, and how dense the level is
+
+Its last layer goes on learning while it codes, at no cost in bytes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from o3d_nir.bitstream import wire
+from o3d_nir.bitstream.multiscale.network import Role
+from o3d_nir.cloud import Array
+from o3d_nir.kernels import window
+from o3d_nir.kernels.arithmetic import ONE, Coder, code_bit, code_plain
+from o3d_nir.kernels.jit import inline, kernel
+from o3d_nir.kernels.keys import BITS, X, Y, parents_of
+from o3d_nir.kernels.logistic import probability
+from o3d_nir.kernels.mlp import FRACTION, Mlp, bit_layer, dense_layers
+from o3d_nir.kernels.trace import Trace, record
+from o3d_nir.kernels.window import BitTable, Window
+
+CAUSAL = Window.where(lambda x, y, z: x * x + y * y + z * z <= 20 and (x, y, z) < (0, 0, 0))
+PARENTS = Window.where(lambda x, y, z: x * x + y * y + z * z <= 10 and x >= -1)
+
+_CAUSAL_LINES, _PARENT_LINES, _PARENT_WORDS = CAUSAL.lines, PARENTS.lines, PARENTS.words
+_STYLE_WORD = CAUSAL.words
+_FIRST_PARENT_WORD = _STYLE_WORD + 1
+_DENSITIES, _PITCHES = 25, 5
+_CHILD_BIT, _CHILDLESS_BIT, _DENSITY_BIT = 0, 8, 16
+_PITCH_BIT = _DENSITY_BIT + 32
+_HEAD_FRACTION = 12
+
+ROLE = Role("occupancy", 64 * (_FIRST_PARENT_WORD + 8 * _PARENT_WORDS), 1, binary=True)
+TARGETS = 2
+"""A traced sample's targets: the occupancy, and the inverse of the chance that it was traced."""
+
+
+class _Predictor(NamedTuple):
+    """`head` is the last layer as it learns, with _HEAD_FRACTION more bits; `rate` is its learning rate."""
+
+    mlp: Mlp
+    head: Array
+    rate: int
+    trace: Trace
+
+
+class _Level(NamedTuple):
+    """`known` is the encoder's children; `found` takes the coded ones. `style` is the level's input bits."""
+
+    parents: Array
+    known: Array
+    found: Array
+    style: int
+    contexts: Array
+    has_child: Array
+
+
+class Octree(NamedTuple):
+    """`levels` halvings below one root, holding at most `limit` cells of side about 2**`scale` voxels."""
+
+    levels: int
+    limit: int
+    scale: int
+
+
+def code_octree(coder: Coder, mlp: Mlp, rate: int, tree: Octree, keys: Array, trace: Trace) -> Array:
+    """Write the sorted `keys`, or read them if the coder reads and `keys` is empty. Returns them."""
+    pyramid = [keys]
+    for _ in range(tree.levels - 1):
+        pyramid.append(parents_of(pyramid[-1]))
+    predictor = _Predictor(mlp.fork(), mlp.row(0).astype(np.int32) << _HEAD_FRACTION, rate, trace)
+    table = BitTable.empty()
+    parents = np.zeros(1, np.int64)
+    for depth in reversed(range(tree.levels)):
+        known = pyramid[depth]
+        density = _code_density(coder, round(8 * np.log2(max(len(known) / len(parents), 1))))
+        style = 1 << _DENSITY_BIT + density | 1 << _PITCH_BIT + min(tree.scale + depth, _PITCHES - 1)
+        found = np.empty(min(8 * len(parents), tree.limit), np.int64)
+        contexts = np.empty(len(parents) * _PARENT_WORDS, np.int64)
+        _read_parents(table, parents, contexts)
+        level = _Level(parents, known, found, style, contexts, np.zeros(len(parents), np.int8))
+        count = _code_level(coder, predictor, table, level)
+        wire.require(count >= 0, "it holds more voxels than it declares")
+        parents = found[:count]
+    return parents
+
+
+@kernel
+def _code_density(coder: Coder, density: int) -> int:
+    return min(code_plain(coder, 5, density), _DENSITIES - 1)
+
+
+@kernel
+def _read_parents(table: BitTable, parents: Array, contexts: Array) -> None:
+    shown = hidden = 0
+    for i in range(len(parents)):
+        hidden, shown = window.follow(table, parents, hidden, shown, parents[i])
+        window.read(table, _PARENT_LINES, parents[i], contexts, i * _PARENT_WORDS)
+    window.put_below(table, parents, hidden, shown, X, 0)
+
+
+@inline
+def _run_end(keys: Array, start: int, end: int, shift: int) -> int:
+    """The end of the run of keys that share `keys[start] >> shift`."""
+    stop = start + 1
+    while stop < end and keys[stop] >> shift == keys[start] >> shift:
+        stop += 1
+    return stop
+
+
+@kernel
+def _code_level(coder: Coder, predictor: _Predictor, table: BitTable, level: _Level) -> int:
+    """Returns the number of children, or -1 if they do not fit `level.found`."""
+    parents, found = level.parents, level.found
+    count = hidden = plane = 0
+    while plane < len(parents):
+        plane_end = _run_end(parents, plane, len(parents), 2 * BITS)
+        for dx in range(2):
+            x = 2 * (parents[plane] >> 2 * BITS) + dx
+            hidden = window.put_below(table, found, hidden, count, x - window.REACH, 0)
+            line = plane
+            while line < plane_end:
+                line_end = _run_end(parents, line, plane_end, BITS)
+                for dy in range(2):
+                    for slot in range(2 * line, 2 * line_end):
+                        parent, child = slot >> 1, 4 * dx + 2 * dy + (slot & 1)
+                        key = 2 * parents[parent] + dx * X + dy * Y + (slot & 1)
+                        bit = count < len(level.known) and level.known[count] == key
+                        implied = child == 7 and not level.has_child[parent]
+                        if not implied:
+                            _read_context(predictor.mlp.words, table, level, parent, child, key)
+                        if implied or _code_decision(coder, predictor, child, bit):
+                            if count == len(found):
+                                return -1
+                            found[count] = key
+                            count += 1
+                            level.has_child[parent] = 1
+                            window.put(table, key, 1)
+                line = line_end
+        plane = plane_end
+    window.put_below(table, found, hidden, count, X, 0)
+    return count
+
+
+@inline
+def _read_context(words: Array, table: BitTable, level: _Level, parent: int, child: int, key: int) -> None:
+    window.read(table, _CAUSAL_LINES, key, words, 0)
+    childless = 0 if level.has_child[parent] else 1
+    words[_STYLE_WORD] = level.style | 1 << _CHILD_BIT + child | childless << _CHILDLESS_BIT + child
+    for i in range(_PARENT_WORDS):
+        words[_FIRST_PARENT_WORD + child * _PARENT_WORDS + i] = level.contexts[parent * _PARENT_WORDS + i]
+
+
+@inline
+def _code_decision(coder: Coder, predictor: _Predictor, child: int, known: bool) -> int:
+    mlp, head = predictor.mlp, predictor.head
+    bit_layer(mlp)
+    start, width = np.uint64(dense_layers(mlp, 1, len(mlp.layers) - 1)), len(head) - 1
+    total = 0
+    for i in range(width):
+        total += np.int64(head[i]) * mlp.values[start + np.uint64(i)]
+    chance = probability((total >> FRACTION) + head[width] >> _HEAD_FRACTION)
+    bit = code_bit(coder, chance, known)
+    error = bit * ONE - chance
+    nudge = error * predictor.rate >> 10
+    if abs(nudge) > 1:
+        for i in range(width):
+            head[i] += np.int32(nudge * mlp.values[start + np.uint64(i)] + 512) >> 10
+        head[width] += nudge >> 1
+    if predictor.trace.share:
+        # Most decisions are foregone, and teach little.
+        interest = min(0.03 + 12 * abs(error) / ONE, 1.0)
+        row = record(predictor.trace, mlp.values, interest)
+        if row >= 0:
+            predictor.trace.targets[row, 0], predictor.trace.targets[row, 1] = bit, 1 / interest
+    for i in range(_PARENT_WORDS):
+        mlp.words[_FIRST_PARENT_WORD + child * _PARENT_WORDS + i] = 0
+    return bit

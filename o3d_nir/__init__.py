@@ -1,1 +1,20 @@
 """Point cloud compression with small overfitted networks."""
+
+from o3d_nir.api import compare, decode, encode, info, read, register, write
+from o3d_nir.cloud import Cloud
+from o3d_nir.errors import InputError, NirError, StreamError, UsageError
+
+__all__ = [
+    "Cloud",
+    "InputError",
+    "NirError",
+    "StreamError",
+    "UsageError",
+    "compare",
+    "decode",
+    "encode",
+    "info",
+    "read",
+    "register",
+    "write",
+]

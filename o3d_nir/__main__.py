@@ -1,0 +1,3 @@
+from o3d_nir.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Measures codecs on real files, and compares their rate-distortion curves."""

@@ -1,0 +1,72 @@
+"""The `o3d-nir` command.
+
+Each command is a module of this package with `add_arguments(parser)` and `run(args)`. Only the chosen one is
+imported, and it imports the library inside `run`, so that `--help` answers at once.
+"""
+
+import argparse
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from o3d_nir.cli.output import say
+from o3d_nir.errors import NirError, UsageError
+
+COMMANDS = {
+    "encode": "compress a cloud into a .nir file",
+    "decode": "restore a cloud from a .nir file",
+    "info": "show what a .nir file holds",
+    "compare": "measure how far one cloud is from another",
+    "bench": "measure rate, distortion, time and memory beside other codecs",
+    "run": "run an Open3D-ML pipeline",
+    "demo": "compress and restore a generated object, and draw the result",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see {self.prog} --help")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # Unwinding, as on Ctrl-C, removes half-written files; the default action would leave them.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    return exit_status(lambda: _dispatch(list(sys.argv[1:] if argv is None else argv)))
+
+
+def exit_status(job: Callable[[], object]) -> int:
+    """Run `job`, and turn a failure that is not a bug into one line on stderr and a status."""
+    try:
+        job()
+    except NirError as error:
+        say(str(error))
+        return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return 1
+    except MemoryError:
+        say("out of memory")
+        return 1
+    except KeyboardInterrupt:
+        say("interrupted")
+        return 130
+    return 0
+
+
+def _dispatch(argv: list[str]) -> None:
+    parser = Parser(prog="o3d-nir", description="Compress point clouds with small overfitted networks.")
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+    if argv and argv[0] in COMMANDS:
+        command, module = commands.choices[argv[0]], import_module(f"{__name__}.{argv[0]}")
+        command.allow_abbrev = False
+        module.add_arguments(command)
+        module.run(command.parse_args(argv[1:]))
+    elif parser.parse_args(argv).version:
+        print(parser.prog, import_module("importlib.metadata").version("o3d-nir"))
+    else:
+        parser.error(f"choose a command from {', '.join(COMMANDS)}")

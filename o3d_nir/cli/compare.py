@@ -1,0 +1,33 @@
+"""`o3d-nir compare`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from o3d_nir.api import compare, read
+from o3d_nir.cli import arguments, facts
+from o3d_nir.cli.output import show_facts, show_json
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("original", type=Path, metavar="A", help="the original, in any format or as .nir")
+    parser.add_argument("other", type=Path, metavar="B", help="the cloud to judge")
+    parser.add_argument(
+        "--peak",
+        type=float,
+        metavar="P",
+        help="the peak of D1 and D2 (default: 2^bits - 1 if A is voxelised, else its box's longest side)",
+    )
+    arguments.add_json(parser)
+
+
+def run(args: Namespace) -> None:
+    from o3d_nir.cli.waiting import announce_compiling
+
+    with announce_compiling():
+        # Nothing is written, so dropping a mesh's faces loses nothing.
+        original, other = (read(path, points_only=True) for path in (args.original, args.other))
+    quality = compare(original, other, args.peak)
+    if args.json:
+        show_json(quality)
+    else:
+        show_facts([("rows", f"{len(original):,} and {len(other):,}"), *facts.of_quality(quality)])

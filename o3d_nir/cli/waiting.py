@@ -1,0 +1,64 @@
+"""Tells the user why a command is taking its time."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
+from typing import Any
+
+from numba.core import event
+
+from o3d_nir.cli.output import say
+from o3d_nir.progress import Progress, silent
+
+
+class _Announcer(event.Listener):
+    """numba sends its compile event only for a function that it did not find in the cache."""
+
+    def __init__(self) -> None:
+        self._announced = Lock()
+
+    def on_start(self, _: event.Event) -> None:
+        if self._announced.acquire(blocking=False):
+            say("compiling for this machine; later runs start at once")
+
+    def on_end(self, _: event.Event) -> None:
+        """Nothing more to tell."""
+
+
+def announce_compiling() -> Any:
+    """A context in which the first compilation is announced on stderr."""
+    return event.install_listener("numba:compile", _Announcer())
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """One bar a stage while stderr is a terminal. They vanish at the end."""
+    if not sys.stderr.isatty():
+        yield silent
+        return
+    from rich import progress as rich
+    from rich.console import Console
+
+    bars = rich.Progress(
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.TaskProgressColumn(),
+        rich.TimeElapsedColumn(),
+        rich.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+        refresh_per_second=5,
+    )
+    running: dict[str, rich.TaskID] = {}
+
+    def report(stage: str, done: int, total: int) -> None:
+        if stage not in running:
+            running[stage] = bars.add_task(stage, total=total)
+        bars.update(running[stage], completed=done, total=total)
+        if done >= total:
+            bars.remove_task(running.pop(stage))
+
+    with bars:
+        yield report

@@ -1,0 +1,38 @@
+"""The figures of one encoding, taken from the stream's size and from what the decoder returned."""
+
+from dataclasses import dataclass
+
+from o3d_nir.bitstream.info import describe
+from o3d_nir.cloud import Cloud
+from o3d_nir.encoder.result import Encoded
+from o3d_nir.metrics import Comparison, compare
+
+
+@dataclass(frozen=True)
+class Summary:
+    bytes: int
+    input_bytes: int
+    ratio: float
+    bits_per_point: float | None  # per input row; None for an empty cloud
+    rows_in: int
+    rows_out: int
+    losses: tuple[str, ...]
+    quality: Comparison | None  # None if nothing was lost, or no point is left to measure
+    seconds: float
+    notes: tuple[str, ...]
+
+
+def summarize(cloud: Cloud, encoded: Encoded, input_bytes: int, seconds: float) -> Summary:
+    size, losses = len(encoded.data), describe(encoded.data).losses
+    return Summary(
+        bytes=size,
+        input_bytes=input_bytes,
+        ratio=input_bytes / size,
+        bits_per_point=8 * size / len(cloud) if len(cloud) else None,
+        rows_in=len(cloud),
+        rows_out=len(encoded.decoded),
+        losses=losses,
+        quality=compare(cloud, encoded.decoded, d2=False) if losses and len(encoded.decoded) else None,
+        seconds=seconds,
+        notes=encoded.notes,
+    )

@@ -12,8 +12,8 @@ from scipy.spatial import KDTree
 
 from o3d_nir.cloud import Array, Cloud
 from o3d_nir.errors import InputError, UsageError
+from o3d_nir.formats.columns import find_normals
 
-_NORMAL_FIELDS = (("nx", "ny", "nz"), ("normal_x", "normal_y", "normal_z"))
 _NORMAL_NEIGHBORS = 12
 # Few points have many equally near neighbours, so the search widens only for those that need it.
 _SEARCH_WIDTHS = (4, 12, 30)
@@ -120,12 +120,11 @@ def _finite(positions: Array) -> Array:
 
 
 def _stored_normals(cloud: Cloud) -> Array | None:
-    for names in _NORMAL_FIELDS:
-        if all(name in cloud.fields for name in names):
-            normals = np.nan_to_num(cloud.stack(names).astype(np.float64), posinf=0, neginf=0)
-            # Gaussian splats, for one, carry normals that are all zero. D2 would be perfect with those.
-            return normals if normals.any() else None
-    return None
+    if not (names := find_normals(cloud)):
+        return None
+    normals = np.nan_to_num(cloud.stack(names).astype(np.float64), posinf=0, neginf=0)
+    # Gaussian splats, for one, carry normals that are all zero. D2 would be perfect with those.
+    return normals if normals.any() else None
 
 
 def _points(cloud: Cloud, color: bool, normals: Array | None) -> _Points:

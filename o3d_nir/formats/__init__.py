@@ -106,8 +106,8 @@ def side_file(path: PathLike) -> Path | None:
 
 
 def in_degrees(cloud: Cloud) -> bool:
-    """Whether the cloud's coordinate reference system says that x and y are longitude and latitude."""
-    return cloud.source.format == "las" and _load("las").in_degrees(cloud)
+    """Whether x and y are longitude and latitude, by a LAS file's CRS or a text file's header."""
+    return cloud.source.format in ("las", "text") and _load(cloud.source.format).in_degrees(cloud.source)
 
 
 def reordered(source: Source) -> Source:

@@ -1,5 +1,6 @@
 """Names and types of columns, as every format needs them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import BinaryIO
@@ -11,74 +12,55 @@ from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
 from o3d_nir.errors import InputError
 
 NORMALS = ("nx", "ny", "nz")
+LABEL = "label"
 LEAVE_OUT = "leave it out with --fields, or write .pcd or .npy"
 BLOCK_ROWS = 1 << 16
+MOST_COLUMNS = 1 << 14
 
-# The spellings of each standard triple, best first, in lower case.
+# The spellings of each standard triple, best first: in lower case, without a unit.
+_HEIGHTS = ("z", "elevation", "height", "altitude", "alt")
+_PLANES = (("x", "y"), ("easting", "northing"), ("longitude", "latitude"), ("lon", "lat"))
 _SPELLINGS = {
-    AXES: (AXES, ("easting", "northing", "elevation"), ("easting", "northing", "height")),
-    CHANNELS: (CHANNELS, ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue")),
+    AXES: [*((*plane, up) for plane in _PLANES for up in _HEIGHTS), ("points:0", "points:1", "points:2")],
+    CHANNELS: [CHANNELS, ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue")],
 }
 
 
 def standardize(names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """A file's column names with x, y, z and red, green, blue spelt our way, and what those were before."""
+    if len(names) > MOST_COLUMNS:
+        raise too_wide(len(names))
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"two columns are named {repeated[0]!r}; rename one")
-    by_lower = {name.lower(): name for name in names} | {name: name for name in names}
+    known = {re.split(r"[(\[]", name)[0].strip().lower(): name for name in reversed(names)}
+    known |= {name: name for name in names}
     spelling: dict[str, str] = {}
     for triple, candidates in _SPELLINGS.items():
-        for candidate in candidates:
-            if all(name in by_lower for name in candidate):
-                pairs = {ours: by_lower[name] for ours, name in zip(triple, candidate, strict=True)}
-                changed = {ours: theirs for ours, theirs in pairs.items() if ours != theirs}
-                if not changed.keys() & set(names):
-                    spelling |= changed
-                break
+        found = next((keys for keys in candidates if known.keys() >= set(keys)), ())
+        changed = {ours: known[key] for ours, key in zip(triple, found, strict=False) if ours != known[key]}
+        if changed.keys().isdisjoint(names):
+            spelling |= changed
     renamed = {theirs: ours for ours, theirs in spelling.items()}
     return [renamed.get(name, name) for name in names], spelling
+
+
+def find_normals(cloud: Cloud) -> tuple[str, ...]:
+    """The names of the cloud's normals, as PLY or PCD spells them; none if it has none."""
+    spellings = (NORMALS, ("normal_x", "normal_y", "normal_z"))
+    return next((names for names in spellings if cloud.fields.keys() >= set(names)), ())
+
+
+def parts_of(name: str, count: int) -> list[str]:
+    """The fields that a file's array of `count` values a point becomes."""
+    if count > MOST_COLUMNS:
+        raise too_wide(count)
+    return [name] if count == 1 else [f"{name}_{index}" for index in range(count)]
 
 
 def respell(columns: Mapping[str, Array], spelling: Mapping[str, str]) -> dict[str, Array]:
     """The columns under the names that their file gave them, if those are all still free."""
     spelt = {spelling.get(name, name): column for name, column in columns.items()}
     return spelt if len(spelt) == len(columns) else dict(columns)
-
-
-def guess_names(columns: Sequence[Array], *, scanner: bool = False) -> list[str]:
-    """Names for columns that have none: x, y, z, then the one usual layout that the values fit.
-
-    Seven columns may be intensity and colour, or colour and a label. Where the values allow both, `scanner`
-    chooses the former, as PTS and Semantic3D define it; otherwise the columns are only numbered.
-    """
-    numbered = [*AXES, *(f"column_{number}" for number in range(4, len(columns) + 1))]
-    layouts = {
-        4: [("intensity",)],
-        6: [NORMALS, CHANNELS],
-        7: [("intensity", *CHANNELS), (*CHANNELS, "column_7")],
-        9: [(*CHANNELS, *NORMALS), (*NORMALS, *CHANNELS)],
-        10: [("intensity", *CHANNELS, *NORMALS)],
-    }.get(len(columns), [])
-    fitting = [names for names in layouts if _fits(dict(zip(names, columns[3:], strict=True)))]
-    if len(fitting) == 1 or (fitting and (scanner or len(columns) != 7)):
-        return [*AXES, *fitting[0]]
-    return numbered
-
-
-def _fits(columns: Mapping[str, Array]) -> bool:
-    if "nx" in columns:
-        with np.errstate(all="ignore"):
-            squared = np.sum([columns[name].astype(np.float64) ** 2 for name in NORMALS], axis=0)
-        unit = np.abs(squared - 1) < 0.02
-        is_float = any(columns[name].dtype.kind == "f" for name in NORMALS)
-        if not (is_float and unit.any() and np.all(unit | (squared == 0) | np.isnan(squared))):
-            return False
-    if "red" in columns:
-        channels = [columns[name] for name in CHANNELS]
-        return all(exactly(channel, np.uint16) is not None for channel in channels) or all(
-            np.all((channel >= 0) & (channel <= 1)) for channel in channels
-        )
-    return True
 
 
 def exactly(column: Array, dtype: DTypeLike) -> Array | None:
@@ -143,8 +125,10 @@ def truncated(promised: int, present: int) -> InputError:
     return InputError(f"its header promises {promised:,} rows and it holds {present:,}; it is truncated")
 
 
-def overlong(promised: int) -> InputError:
-    return InputError(
-        f"it holds more than the {promised:,} rows that its header promises; "
-        "correct the count, or pass --points-only to drop the rest"
-    )
+def overlong(promised: int, droppable: bool = True) -> InputError:
+    way_out = "correct the count" + (", or pass --points-only to drop the rest" if droppable else "")
+    return InputError(f"it holds more than the {promised:,} rows that its header promises; {way_out}")
+
+
+def too_wide(count: int) -> InputError:
+    return InputError(f"it has {count:,} columns, and the limit is {MOST_COLUMNS:,}")

@@ -13,10 +13,9 @@ import numpy as np
 from o3d_nir.cloud import Cloud
 from o3d_nir.errors import InputError
 from o3d_nir.formats import rows
-from o3d_nir.formats.columns import held_as
+from o3d_nir.formats.columns import LABEL, held_as
 from o3d_nir.formats.notes import Notes
-
-FIELD = "label"
+from o3d_nir.formats.text_layout import TextNotes
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,8 @@ def attach(cloud: Cloud, scan: Path) -> Cloud:
     path = find(scan)
     if path is None:
         return cloud
-    if FIELD in cloud.fields:
-        raise InputError(f"it has both a column {FIELD} and the side file {path}; remove one")
+    if LABEL in cloud.fields:
+        raise InputError(f"it has both a column {LABEL} and the side file {path}; remove one")
     data = path.read_bytes()
     if scan.suffix.lower() == ".bin":
         count, values = len(data) / 4, np.frombuffer(data, "<u4", len(data) // 4).copy()
@@ -59,25 +58,23 @@ def attach(cloud: Cloud, scan: Path) -> Cloud:
         raise InputError(
             f"it has {len(cloud):,} points and {path} has {count:,.10g} labels; replace or remove that file"
         )
-    return cloud.with_fields({FIELD: values})
+    return cloud.with_fields({LABEL: values})
 
 
 def detach(cloud: Cloud, scan: Path) -> tuple[Cloud, SideFile | None]:
     """The cloud without the labels that belong in a side file of `scan`, and that file."""
     places = _places(scan)
-    if FIELD not in cloud.fields or not places:
+    if LABEL not in cloud.fields or not places:
         return cloud, None
-    rest = cloud.select(cloud.fields.keys() - {FIELD})
+    rest = cloud.select(cloud.fields.keys() - {LABEL})
     if scan.suffix.lower() == ".bin":
-        values = held_as(FIELD, cloud[FIELD], ["u4"], "a .label file")
+        values = held_as(LABEL, cloud[LABEL], ["u4"], "a .label file")
         path = places[-1 if KittiNotes.unpack(cloud.source).labels_beside else 0]
         return rest, SideFile(path, values.astype("<u4").tobytes())
-    from o3d_nir.formats.text import has_label_column
-
-    if has_label_column(cloud):
+    if TextNotes.unpack(cloud.source).label_column:
         return cloud, None
     data = io.BytesIO()
-    rows.write_rows(data, [held_as(FIELD, cloud[FIELD], ["i4"], "a .labels file")])
+    rows.write_rows(data, [held_as(LABEL, cloud[LABEL], ["i4"], "a .labels file")])
     return rest, SideFile(places[0], data.getvalue())
 
 

@@ -66,9 +66,13 @@ def _bad_line(line: Line, width: int, separator: str | None) -> InputError:
     number, text = line
     cells = text.split(separator)
     if len(cells) != width:
-        return InputError(f"line {number} has {len(cells)} values instead of {width}; correct or remove it")
+        return wrong_width(number, len(cells), width)
     culprit = next((cell for cell in cells if not is_number(cell)), text).strip()
     return InputError(f"line {number} holds {culprit[:60]!r}, which is not a number that fits its column")
+
+
+def wrong_width(number: int, found: int, width: int) -> InputError:
+    return InputError(f"line {number} has {found} values instead of {width}; correct or remove it")
 
 
 def is_number(cell: str) -> bool:

@@ -1,0 +1,202 @@
+"""Works out, from its first lines, how a text file is laid out: titles, header, separator, decimal mark."""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from o3d_nir.cloud import AXES
+from o3d_nir.errors import InputError
+from o3d_nir.formats import columns
+from o3d_nir.formats.notes import Notes
+from o3d_nir.formats.rows import Line, is_number
+
+SEPARATORS = (";", "\t", ",", "|", " ")  # a space stands for any run of white space
+MISSING = ("", "NA", "N/A", "NULL", "null", "None")
+COMMENT = re.compile(r"\s*(?://|#(?![A-Z/0]+[!?]|N/A))\s*")  # but not a spreadsheet's #REF! or #N/A
+COUNT = re.compile(r"\s*([0-9]{1,18})[\s,;]*$")
+FORMULA = re.compile(r"'*[=+\-@]")
+_MOST_DECIMALS = 22  # float64 holds powers of ten exactly up to here
+
+
+@dataclass(frozen=True)
+class TextNotes(Notes):
+    FORMAT: ClassVar = "text"
+    suffix: str = ""
+    separator: str = " "
+    decimal_comma: bool = False
+    crlf: bool = False
+    titles: list[str] = field(default_factory=list)  # and comments, wherever they were
+    header: bool = False
+    header_mark: str = ""  # as CloudCompare's //
+    spelling: dict[str, str] = field(default_factory=dict)
+    decimals: dict[str, int] = field(default_factory=dict)  # where a column has a fixed number
+    scans: list[int] = field(default_factory=list)  # the counts on lines of their own, as in PTS
+    label_column: bool = False  # the labels were in the file itself, not in a side file
+
+    def is_valid(self) -> bool:
+        return (
+            self.separator in SEPARATORS
+            and (not self.header_mark or COMMENT.fullmatch(self.header_mark) is not None)
+            and all(0 <= places <= _MOST_DECIMALS for places in self.decimals.values())
+            and all(count >= 0 for count in self.scans)
+            and not any(is_row(title) or COUNT.match(title) for title in self.titles)
+        )
+
+
+@dataclass(frozen=True)
+class Column:
+    index: int  # among a line's cells
+    name: str  # empty if the file gives none
+    is_text: bool
+    decimals: int | None  # if the same in every row seen; 0 for integers
+
+
+@dataclass(frozen=True)
+class Layout:
+    first_row: int  # among the lines given to `detect`
+    separator: str
+    decimal_comma: bool
+    titles: list[str]
+    header_mark: str | None  # None without a header
+    count: int | None
+    columns: list[Column]
+
+
+def split(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split() if separator == " " else [cell.strip() for cell in line.split(separator)]
+    try:
+        cells = next(csv.reader([line.strip(" \n")], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        cells = [line]
+    return [cell.strip() for cell in cells]
+
+
+def is_row(line: str) -> bool:
+    """Whether a line is a point's: three numbers or more, and no comment or header."""
+    separator = _separator(line)
+    return not COMMENT.match(line) and _numbers(split(line, separator)) >= 3 and not _header(line)
+
+
+def detect(lines: Sequence[Line]) -> Layout:
+    """The layout of a file that begins with these lines, none of them blank."""
+    if any("\0" in text for _, text in lines):
+        raise InputError("it is not UTF-8 text; save it as UTF-8 or ASCII")
+    first = next((index for index, (_, text) in enumerate(lines) if is_row(text)), len(lines))
+    top = next((index for index in reversed(range(first)) if _header(lines[index][1])), None)
+    header = None if top is None else _header(lines[top][1])
+    separator = _separator(lines[first][1]) if first < len(lines) else header[0] if header else " "
+    if top is not None and header:
+        # Below a header, a line with a missing value is a row too.
+        later = (index for index in range(top + 1, first) if not COMMENT.match(lines[index][1]))
+        first = next((index for index in later if _is_partial_row(lines[index][1], separator)), first)
+    titles, count = _titles([line for index, line in enumerate(lines[:first]) if index != top], separator)
+    if first == len(lines) and not header and count is None:
+        raise InputError("it has no line of three or more numbers, so it is not a table of points")
+    sample = [(number, split(text, separator)) for number, text in lines[first:] if is_row(text)]
+    if not header and sample:
+        _check_unnamed(lines[:first], sample, separator)
+    names = header[2] if header else [] if sample else list(AXES)
+    found = _columns(names, [cells for _, cells in sample])
+    if header and (unnamed := [c.index for c in found if c.index >= len(names)]):
+        number = next(number for number, cells in sample if any(cells[unnamed[0] :]))
+        raise InputError(f"line {number} has more values than the {len(names)} that its header names")
+    comma = _decimal_comma(sample, separator)
+    return Layout(first, separator, comma, titles, header[1] if header else None, count, found)
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_number(re.sub("[,' \xa0\u202f]", "", cell))
+
+
+def _numbers(cells: Sequence[str]) -> int:
+    return sum(is_number(cell.replace(",", ".")) for cell in cells)
+
+
+def _separator(line: str) -> str:
+    return max(SEPARATORS, key=lambda separator: _numbers(split(line, separator)))
+
+
+def _is_partial_row(line: str, separator: str) -> bool:
+    return not COUNT.match(line) and any(map(_is_value, split(line, separator)))
+
+
+def _header(line: str) -> tuple[str, str, list[str]] | None:
+    """The separator, comment mark and names of a line that names x, y and z."""
+    mark = match[0] if (match := COMMENT.match(line)) else ""
+    for separator in SEPARATORS:
+        names = split(line[len(mark) :], separator)
+        if set(AXES) <= set(columns.standardize(list(dict.fromkeys(names)))[0]):
+            # The apostrophe that keeps a spreadsheet from running a name is not part of it.
+            return (
+                separator,
+                mark,
+                [name.removeprefix("'") if FORMULA.match(name) else name for name in names],
+            )
+    return None
+
+
+def _titles(lines: Sequence[Line], separator: str) -> tuple[list[str], int | None]:
+    """The titles and comments among the lines above the rows, and the count if one is there."""
+    titles, count = [], None
+    for number, text in lines:
+        cells = [cell for cell in split(text, separator) if cell]
+        if count is None and (match := COUNT.match(text)):
+            count = int(match[1])
+        elif COUNT.match(text) or (not COMMENT.match(text) and 2 * sum(map(_is_value, cells)) > len(cells)):
+            raise InputError(
+                f"line {number} is neither a title nor three plain numbers: {text.strip()[:60]!r}"
+            )
+        elif cells:
+            titles.append(text.rstrip("\n"))
+    return titles, count
+
+
+def _check_unnamed(above: Sequence[Line], sample: Sequence[tuple[int, list[str]]], separator: str) -> None:
+    """Refuse a header that does not say which columns are the position, rather than guess."""
+    number, cells = sample[0]
+    numbered = separator == "," and cells == list(map(str, range(len(cells))))  # as pandas names columns
+    if not (numbered and len(sample) > 1 and all("." in cell for cell in sample[1][1])):
+        if not above or COMMENT.match(above[-1][1]):
+            return
+        number, names = above[-1][0], split(above[-1][1], separator)
+        if sum(map(bool, names)) != sum(map(bool, cells)):
+            return
+    raise InputError(
+        f"line {number} looks like a header and names no x, y and z; rename those columns, or remove it"
+    )
+
+
+def _columns(names: Sequence[str], sample: Sequence[list[str]]) -> list[Column]:
+    """The columns that have a name or a value. Without names, the first row decides how many there are."""
+    width = max(map(len, [names, *(sample if names else sample[:1])]))
+    if width > columns.MOST_COLUMNS:
+        raise columns.too_wide(width)
+    found = []
+    for index in range(width):
+        name = names[index] if index < len(names) else ""
+        cells = [row[index] for row in sample if index < len(row) and row[index] not in MISSING]
+        if name or cells:
+            plain = [re.fullmatch(r"[-+]?[0-9]+(?:[.,]([0-9]+))?", cell) for cell in cells]
+            places = {len(match[1] or "") if match else -1 for match in plain}
+            fixed = places.pop() if len(places) == 1 and 0 <= min(places) <= _MOST_DECIMALS else None
+            found.append(Column(index, name, bool(cells) and not any(map(_is_value, cells)), fixed))
+    return found
+
+
+def _decimal_comma(sample: Sequence[tuple[int, list[str]]], separator: str) -> bool:
+    cells = [(number, cell) for number, row in sample for cell in row if "," in cell and _is_value(cell)]
+    # Semicolons separate only where the comma is the decimal mark.
+    if (
+        cells
+        and separator != ";"
+        and all(re.fullmatch(r"[-+]?[1-9][0-9]{0,2},[0-9]{3}", cell) for _, cell in cells)
+    ):
+        number, cell = cells[0]
+        raise InputError(
+            f"line {number} holds {cell}, whose comma may mark decimals or thousands; "
+            "save it with decimal points and no grouping"
+        )
+    return bool(cells)

@@ -56,6 +56,8 @@ class ColorDecoder(Protocol):
 _DECODERS = {
     ModelId("msg", 1): "o3d_nir.bitstream.multiscale.geometry:GeometryModel.from_bytes",
     ModelId("msc", 1): "o3d_nir.bitstream.multiscale.color:ColorModel.from_bytes",
+    ModelId("nirg", 1): "o3d_nir.bitstream.coordinate.geometry:GeometryModel.from_bytes",
+    ModelId("nirc", 1): "o3d_nir.bitstream.coordinate.color:ColorModel.from_bytes",
 }
 
 

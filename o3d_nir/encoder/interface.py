@@ -20,6 +20,8 @@ LOWEST_QUALITY, HIGHEST_QUALITY = -3.0, 12.0
 ENCODERS = {
     "MultiscaleGeometry": "o3d_nir.encoder.multiscale_geometry:MultiscaleGeometryEncoder",
     "MultiscaleAttribute": "o3d_nir.encoder.multiscale_color:MultiscaleColorEncoder",
+    "NIRGeometry": "o3d_nir.encoder.coordinate_geometry:NIRGeometryEncoder",
+    "NIRAttribute": "o3d_nir.encoder.coordinate_color:NIRAttributeEncoder",
 }
 """Where the encoder of each model that a config can name lives, for `pkgutil.resolve_name`."""
 

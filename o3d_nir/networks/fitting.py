@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -11,16 +12,35 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from o3d_nir.errors import UsageError
+from o3d_nir.networks.fitting_records import Checkpoint, training_log
 from o3d_nir.progress import Progress, silent
 
 Batch = tuple[Tensor, ...]
 Sampler = Callable[[torch.Generator], Batch]
+
+_EAGER_STEPS = 3
 
 
 @dataclass(frozen=True)
 class Schedule:
     steps: int
     learning_rate: float
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """What a long fit may add.
+
+    A `checkpoint` file is resumed if it exists, so its name must stand for one fit. `log_dir` gets
+    TensorBoard logs. `mixed_precision` uses bfloat16 where the device computes in it. `cuda_graph` replays a
+    recorded step on a GPU; it needs batches of one shape, a capturable optimiser, and a step in which Python
+    never reads a tensor's value.
+    """
+
+    checkpoint: Path | None = None
+    log_dir: Path | None = None
+    mixed_precision: bool = False
+    cuda_graph: bool = False
 
 
 class Fittable(nn.Module, ABC):
@@ -34,6 +54,9 @@ class Fittable(nn.Module, ABC):
     def get_optimizer(self, schedule: Schedule) -> tuple[Optimizer, LRScheduler]:
         """The optimiser, and the scheduler that advances with each of its steps."""
 
+    def after_step(self, done: float) -> None:
+        """Called without gradients after each step, with the share of the fit that is done."""
+
 
 def fit(
     network: Fittable,
@@ -42,18 +65,71 @@ def fit(
     seed: int,
     stage: str = "fitting",
     progress: Progress = silent,
+    runtime: Runtime = Runtime(),
 ) -> None:
     """Fit `network` in place, on its device, to the batches that `sample` draws."""
-    generator = torch.Generator(next(network.parameters()).device).manual_seed(seed)
+    device = next(network.parameters()).device
+    generator = torch.Generator(device).manual_seed(seed)
     optimizer, scheduler = network.get_optimizer(schedule)
-    with torch.enable_grad():
-        for step in range(schedule.steps):
-            batch = sample(generator)
-            optimizer.zero_grad()
-            network.get_loss(network(batch), batch).backward()
-            optimizer.step()
+    halved = runtime.mixed_precision and has_bfloat16(device)
+
+    def descend() -> Tensor:
+        batch = sample(generator)
+        optimizer.zero_grad()
+        with torch.enable_grad():
+            with torch.autocast(device.type, torch.bfloat16, enabled=halved, cache_enabled=False):
+                results = network(batch)
+            loss = network.get_loss(results.float(), batch)
+            loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    with ExitStack() as stack:
+        take_step = descend
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(device))
+            take_step = _replayed(descend, generator).__next__ if runtime.cuda_graph else descend
+        checkpoint = None
+        if runtime.checkpoint:
+            parts = {"network": network, "optimizer": optimizer, "scheduler": scheduler}
+            checkpoint = stack.enter_context(Checkpoint(runtime.checkpoint, parts, generator))
+        first = checkpoint.resume(schedule.steps) if checkpoint else 0
+        log = stack.enter_context(training_log(runtime.log_dir, first, schedule.steps, scheduler))
+        stack.enter_context(torch.no_grad())
+        for step in range(first + 1, schedule.steps + 1):
+            loss = take_step()
             scheduler.step()
-            progress(stage, step + 1, schedule.steps)
+            network.after_step(step / schedule.steps)
+            log(step, loss)
+            if checkpoint:
+                checkpoint.reach(step, last=step == schedule.steps)
+            progress(stage, step, schedule.steps)
+
+
+def _replayed(descend: Callable[[], Tensor], generator: torch.Generator) -> Iterator[Tensor]:
+    """The losses of successive steps. A small network's step is all launch time, which a CUDA graph saves."""
+    # The first steps create the optimiser's state and cuBLAS's workspace, which cannot be recorded.
+    stream = torch.cuda.Stream()
+    for _ in range(_EAGER_STEPS):
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            loss = descend()
+        torch.cuda.current_stream().wait_stream(stream)
+        yield loss
+    graph = torch.cuda.CUDAGraph()
+    graph.register_generator_state(generator)
+    with torch.cuda.graph(graph, stream=stream):
+        loss = descend()
+    while True:
+        graph.replay()
+        yield loss
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 @contextmanager

@@ -1,0 +1,169 @@
+"""What the paper's two encoders share: their config keys, and the way from a cloud to a quantised network."""
+
+import hashlib
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, get_args
+
+import numpy as np
+import torch
+
+from o3d_nir.bitstream.coordinate import layout
+from o3d_nir.bitstream.coordinate.layout import Architecture, Frame
+from o3d_nir.bitstream.coordinate.network import Network
+from o3d_nir.bitstream.coordinate.program import WEIGHT_FRACTION
+from o3d_nir.bitstream.weights import Weights
+from o3d_nir.cloud import Array
+from o3d_nir.encoder.interface import Job
+from o3d_nir.errors import UsageError
+from o3d_nir.networks.coordinate import CoordinateNetwork, Decay, Recipe
+from o3d_nir.networks.fitting import Runtime, Sampler, Schedule, find_device, fit
+
+Graded = float | tuple[float, float]
+"""One value for every quality, or the values at qualities 1 and 9, with equal ratios between."""
+
+_STEPS_BY_EFFORT = {"fast": 0.25, "default": 1, "max": 4}
+_RANGES = {
+    "frequencies": (0, layout.MAX_FREQUENCIES),
+    "finest_period": (0, math.inf),
+    "width": (2, layout.MAX_WIDTH),
+    "hidden": (1, layout.MAX_WIDTH),
+    "blocks": (0, layout.MAX_BLOCKS),
+    "sparsity": (0, 1e6),
+    "sparsity_warmup": (0, 1),
+    "steps": (1, 1e9),
+    "batch_size": (1, 1 << 20),
+    "learning_rate": (1e-9, 1),
+    "final_learning_rate": (0, 1),
+    "adam_beta2": (0, 0.999999),
+    "weight_decay": (0, 1),
+    "divisor": (1, 1 << WEIGHT_FRACTION),
+    "settling": (0, 1),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One fit: all that decides its result, beside the cloud and its batches."""
+
+    frame: Frame
+    architecture: Architecture
+    recipe: Recipe
+    schedule: Schedule
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoordinateEncoder:
+    """The defaults are the paper's. docs/paper.md describes each key."""
+
+    name: ClassVar[str]
+    outputs: ClassVar[int]
+
+    frequencies: int = 12
+    finest_period: int = 0
+    pi: bool = True
+    width: Graded = 512
+    hidden: Graded = 128
+    blocks: int
+    sparsity: Graded
+    sparsity_warmup: float = 0
+    steps: Graded
+    batch_size: int = 4096
+    learning_rate: float = 1e-3
+    final_learning_rate: float = 1e-6
+    decay: Decay = "quarters"
+    adam_beta2: float = 0.999
+    weight_decay: float = 0
+    divisor: Graded
+    settling: float = 0
+    mixed_precision: bool = False
+    checkpoint_dir: str | None = None
+    log_dir: str | None = None
+
+    def __post_init__(self) -> None:
+        for key, (least, most) in _RANGES.items():
+            self._check_range(key, least, most)
+        if self.decay not in get_args(Decay):
+            raise UsageError(f"{self.name}: decay must be quarters or linear, not {self.decay!r}")
+
+    def plan(self, frame: Frame, points: int, job: Job) -> Plan:
+        """The keys, settled for the job's quality and effort, and a cloud of `points` voxels."""
+        quality = job.quality
+        if quality is None:
+            raise UsageError(
+                f"{self.name} cannot code exactly; give --quality from 1 to 9, or choose a multiscale model"
+            )
+        width, hidden, steps, divisor = (
+            round(self._at(key, quality)) for key in ("width", "hidden", "steps", "divisor")
+        )
+        # With pi, frequency k has a period of 2**(N - k) voxels.
+        frequencies = sum(self.finest_period << k <= 1 << frame.bits for k in range(self.frequencies))
+        architecture = Architecture(frequencies, self.pi, width, hidden, self.blocks, self.outputs)
+        if architecture.parameters > layout.MAX_PARAMETERS:
+            raise UsageError(
+                f"{self.name} would have {architecture.parameters} parameters, and a stream holds "
+                f"{layout.MAX_PARAMETERS}; lower width, hidden or blocks"
+            )
+        recipe = Recipe(
+            penalty=self._at("sparsity", quality) / points,
+            divisor=divisor,
+            decay=self.decay,
+            final_learning_rate=self.final_learning_rate,
+            adam_beta2=self.adam_beta2,
+            weight_decay=self.weight_decay,
+            warmup=self.sparsity_warmup,
+            settling=self.settling,
+        )
+        schedule = Schedule(math.ceil(steps * _STEPS_BY_EFFORT[job.effort]), self.learning_rate)
+        return Plan(frame, architecture, recipe, schedule)
+
+    def _fit(
+        self,
+        plan: Plan,
+        build: Callable[[Architecture, int, Recipe], CoordinateNetwork],
+        sample: Sampler,
+        sampled: Sequence[Array],
+        job: Job,
+    ) -> Network:
+        """Fit and quantise. `sampled` is all that `sample` depends on; it helps to name the checkpoint."""
+        device = find_device(job.device)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(job.seed)
+            module = build(plan.architecture, plan.frame.bits, plan.recipe).to(device)
+        runtime = self._runtime(plan, sampled, job, device)
+        fit(module, sample, plan.schedule, job.seed, f"fitting {self.name}", job.progress, runtime)
+        tensors = [parameter.detach().cpu().numpy() for parameter in module.parameters()]
+        if not all(np.isfinite(tensor).all() for tensor in tensors):
+            raise UsageError(f"the fit of {self.name} diverged; lower learning_rate")
+        return Network(plan.frame, plan.architecture, Weights.quantise(tensors, plan.recipe.divisor))
+
+    def _runtime(self, plan: Plan, sampled: Sequence[Array], job: Job, device: torch.device) -> Runtime:
+        digest = hashlib.sha256(
+            repr((plan, self.batch_size, self.mixed_precision, job.seed, device.type)).encode()
+        )
+        for array in sampled:
+            digest.update(np.ascontiguousarray(array))
+        run = f"{self.name}-{digest.hexdigest()[:16]}"
+        runtime = Runtime(mixed_precision=self.mixed_precision, cuda_graph=True)
+        if self.checkpoint_dir:
+            runtime = replace(runtime, checkpoint=Path(self.checkpoint_dir, f"{run}.pt").expanduser())
+        if self.log_dir:
+            runtime = replace(runtime, log_dir=Path(self.log_dir, run).expanduser())
+        return runtime
+
+    def _at(self, key: str, quality: float) -> float:
+        value = getattr(self, key)
+        if not isinstance(value, Sequence):
+            return value
+        least, most = _RANGES[key]
+        return min(max(value[0] * (value[1] / value[0]) ** ((quality - 1) / 8), least), most)
+
+    def _check_range(self, key: str, least: float, most: float) -> None:
+        value = getattr(self, key)
+        graded = isinstance(value, Sequence)
+        if not all(least <= each <= most for each in (value if graded else [value])):
+            raise UsageError(f"{self.name}: {key} must be from {least:g} to {most:g}, not {value!r}")
+        if graded and (len(value) != 2 or 0 in value):
+            raise UsageError(f"{self.name}: {key} takes one number, or two above 0 for qualities 1 and 9")

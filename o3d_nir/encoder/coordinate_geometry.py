@@ -1,0 +1,75 @@
+"""The encoder of NIRGeometry: fit occupancy inside the non-empty cubes, quantise, then find the threshold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from o3d_nir.bitstream.coordinate import cubes
+from o3d_nir.bitstream.coordinate.geometry import MODEL, GeometryModel, OccupancyField
+from o3d_nir.bitstream.coordinate.layout import MAX_BITS, Frame
+from o3d_nir.encoder.coordinate import CoordinateEncoder, Graded
+from o3d_nir.encoder.coordinate_threshold import Candidates, to_threshold
+from o3d_nir.encoder.interface import Coded, Job, Part
+from o3d_nir.errors import UsageError
+from o3d_nir.networks.coordinate import OccupancyNetwork
+from o3d_nir.networks.coordinate_sampling import OccupancySampler
+from o3d_nir.networks.fitting import find_device
+
+
+@dataclass(frozen=True, kw_only=True)
+class NIRGeometryEncoder(CoordinateEncoder):
+    """`partition_bits` is the paper's T and `threshold` its tau, which None leaves to the search."""
+
+    name = "NIRGeometry"
+    outputs = 1
+
+    blocks: int = 2
+    sparsity: Graded = (16, 0.0625)
+    steps: Graded = 1_200_000
+    divisor: Graded = 1024
+    partition_bits: int = 5
+    largest_cube: int = 1 << cubes.MAX_CUBE_BITS
+    beta: float = 0.5
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_range("partition_bits", 0, MAX_BITS)
+        self._check_range("beta", 0, 0.99)
+        if self.threshold is not None:
+            self._check_range("threshold", 1e-6, 1 - 1e-6)
+        sides = [1 << bits for bits in range(cubes.MAX_CUBE_BITS + 1)]
+        if self.largest_cube not in sides:
+            raise UsageError(f"{self.name}: largest_cube must be one of {sides}, not {self.largest_cube!r}")
+
+    def pitch(self, quality: float | None) -> Fraction:
+        return Fraction(self.largest_cube)
+
+    def encode(self, parts: Sequence[Part], job: Job) -> Coded:
+        field = self.fit(parts, job)
+        if self.threshold is None:
+            candidates = Candidates.likeliest(field, parts, job.progress)
+            threshold = candidates.best_threshold(job.progress)
+        else:
+            threshold = to_threshold(self.threshold)
+            candidates = Candidates.above(threshold, field, parts, job.progress)
+        bits = field.cube_bits
+        payloads = [cubes.encode(cubes.cubes_of(part.voxels, bits), part.box, bits) for part in parts]
+        return Coded(
+            MODEL, GeometryModel(field, threshold).to_bytes(), payloads, candidates.decoded(threshold)
+        )
+
+    def fit(self, parts: Sequence[Part], job: Job) -> OccupancyField:
+        """The quantised network, as the decoder will run it."""
+        voxels = np.concatenate([part.voxels for part in parts])
+        frame = Frame.around([part.box for part in parts])
+        plan = self.plan(frame, len(voxels), job)
+        bits = min(max(frame.bits - self.partition_bits, 0), self.largest_cube.bit_length() - 1)
+        sampler = OccupancySampler(voxels, frame, bits, self.beta, self.batch_size, find_device(job.device))
+        build = partial(OccupancyNetwork, alpha=1 - sampler.beta)
+        return OccupancyField(
+            self._fit(plan, build, sampler, [voxels, np.array([bits, self.beta])], job), bits
+        )

@@ -40,6 +40,7 @@ class PipelineSettings:
     main_log_dir: str = "./logs"
     train_sum_dir: str = "./train_log"
     qualities: tuple[float, ...] = ()
+    force: bool = False
 
 
 PIPELINE_KEYS = (*OPTION_KEYS, *(field.name for field in fields(PipelineSettings)))
@@ -59,7 +60,7 @@ def load_options(config: str | Path | None = None, overrides: Keys | None = None
 
     An override's key is dotted (`model.attribute.name`), or bare where only one section has it.
     """
-    sections = read_config(config) if config is not None else {name: {} for name in SECTIONS}
+    sections = read_config(config)
     overrides = overrides or {}
     # Dotted keys go first, because they may name the model that a bare key belongs to.
     for key in sorted(overrides, key=lambda key: "." not in key):
@@ -75,8 +76,10 @@ def config_names() -> list[str]:
     return sorted(path.stem for path in CONFIGS.glob("*.yml"))
 
 
-def read_config(source: str | Path) -> dict[str, Section]:
+def read_config(source: str | Path | None) -> dict[str, Section]:
     """The three sections of a config, given by its path or by the name of one that comes with the package."""
+    if source is None:
+        return {name: {} for name in SECTIONS}
     path = Path(source)
     if not path.is_file():
         if str(source) not in config_names():
@@ -124,6 +127,8 @@ def build_models(model: Keys) -> Section:
     """The `geometry` and `attribute` options that a `model` section asks for."""
     keys = dict(model)
     attribute = _mapping(keys.pop("attribute", None), "model.attribute")
+    if keys.pop("ckpt_path", None):
+        raise UsageError("only a pipeline reads model.ckpt_path; clear it, or use o3d-nir run")
     models = {}
     if keys:
         encoder = _build_encoder(keys, DEFAULT_GEOMETRY, "model")

@@ -11,8 +11,7 @@ from o3d_nir.metrics import Comparison, compare
 @dataclass(frozen=True)
 class Summary:
     bytes: int
-    input_bytes: int
-    ratio: float
+    ratio: float | None  # the input file's size over the stream's; None if there was no file
     bits_per_point: float | None  # per input row; None for an empty cloud
     rows_in: int
     rows_out: int
@@ -22,12 +21,11 @@ class Summary:
     notes: tuple[str, ...]
 
 
-def summarize(cloud: Cloud, encoded: Encoded, input_bytes: int, seconds: float) -> Summary:
+def summarize(cloud: Cloud, encoded: Encoded, seconds: float, input_bytes: int | None = None) -> Summary:
     size, losses = len(encoded.data), describe(encoded.data).losses
     return Summary(
         bytes=size,
-        input_bytes=input_bytes,
-        ratio=input_bytes / size,
+        ratio=None if input_bytes is None else input_bytes / size,
         bits_per_point=8 * size / len(cloud) if len(cloud) else None,
         rows_in=len(cloud),
         rows_out=len(encoded.decoded),

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -14,7 +15,7 @@ from o3d_nir.errors import InputError
 from o3d_nir.files import reporting
 
 _ALIASES = {"geom_lossless": EXACT_GEOMETRY, "geom_lossy": LOSSY_GEOMETRY, "color_only": LOSSY_COLOR}
-_NO_COLOR = dict.fromkeys(("y_psnr", "cb_psnr", "cr_psnr"))
+_NO_COLOR: dict[str, Any] = dict.fromkeys(("y_psnr", "cb_psnr", "cr_psnr"))
 
 Recorded = tuple[Path, list[Result]]
 

@@ -1,7 +1,8 @@
 """The `o3d-nir` command.
 
 Each command is a module of this package with `add_arguments(parser)` and `run(args)`. Only the chosen one is
-imported, and it imports the library inside `run`, so that `--help` answers at once.
+imported, and it imports the library inside `run`, so that `--help` answers at once. A command that sets the
+default `unknown` is handed the arguments that it did not declare.
 """
 
 import argparse
@@ -65,7 +66,11 @@ def _dispatch(argv: list[str]) -> None:
         command, module = commands.choices[argv[0]], import_module(f"{__name__}.{argv[0]}")
         command.allow_abbrev = False
         module.add_arguments(command)
-        module.run(command.parse_args(argv[1:]))
+        args, unknown = command.parse_known_args(argv[1:])
+        if unknown and "unknown" not in args:
+            command.error(f"unknown arguments: {' '.join(unknown)}")
+        args.unknown = unknown
+        module.run(args)
     elif parser.parse_args(argv).version:
         print(parser.prog, import_module("importlib.metadata").version("o3d-nir"))
     else:

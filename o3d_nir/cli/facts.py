@@ -15,8 +15,9 @@ Facts = Iterator[tuple[str, str]]
 
 
 def of_summary(summary: Summary) -> Facts:
-    yield "size", f"{summary.bytes:,} bytes, from {summary.input_bytes:,}"
-    yield "ratio", f"{summary.ratio:,.1f} to 1"
+    yield "size", f"{summary.bytes:,} bytes"
+    if summary.ratio is not None:
+        yield "ratio", f"{summary.ratio:,.1f} to 1"
     if summary.bits_per_point is not None:
         yield "rate", f"{summary.bits_per_point:.3f} bits per point"
     yield "rows", f"{summary.rows_in:,} in, {summary.rows_out:,} out"

@@ -21,7 +21,7 @@ def knot(side: int) -> Cloud:
     cells = ((positions / _REACH + 1) * (side / 2)).astype(np.int64)
     keys, voxel = np.unique(np.ravel_multi_index(tuple(cells.T), (side,) * 3), return_inverse=True)
     means = [np.bincount(voxel, channel) / np.bincount(voxel) for channel in colors.T]
-    columns = [
+    columns: list[Array] = [
         *(axis.astype(np.float32) for axis in np.unravel_index(keys, (side,) * 3)),
         *(np.rint(mean).astype(np.uint8) for mean in means),
     ]

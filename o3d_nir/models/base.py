@@ -1,0 +1,67 @@
+"""Open3D-ML's hooks, written once for every codec model."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import torch
+
+from o3d_nir.cloud import Cloud
+from o3d_nir.config import build_models
+from o3d_nir.encoder.result import Encoded
+from o3d_nir.host import Config
+from o3d_nir.networks.fitting import Batch, Sampler
+from o3d_nir.samples import Sample, from_sample, to_sample
+
+
+class CodecHooks(ABC):
+    """Makes a network a model: `@register class Name(CodecHooks, Network, BaseModel)`, in that order.
+
+    The class is named as its encoder is in `ENCODERS`, and takes that encoder's config keys. `forward`,
+    `get_loss` and `get_optimizer` are the network's.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        ckpt_path: str | None = None,
+        seed: int | np.random.Generator | None = None,
+        device: str | None = None,
+        mode: str | None = None,
+        **keys: Any,
+    ) -> None:
+        """run_pipeline.py passes `device` and `mode` to every model. Here the pipeline picks the device."""
+        keys = {"name": name or type(self).__name__, **keys}
+        encoders = build_models(keys)
+        encoder = next(iter(encoders.values()))
+        super().__init__(**self.network_arguments(encoder))
+        self.encoders, self.encoder = encoders, encoder
+        self.cfg = Config({**keys, "ckpt_path": ckpt_path})
+        self.rng = np.random.default_rng(seed)
+
+    @staticmethod
+    def network_arguments(encoder: Any) -> dict[str, Any]:
+        """The keywords of the network's constructor."""
+        return {}
+
+    @abstractmethod
+    def sampler(self, cloud: Cloud) -> Sampler:
+        """What draws this network's training batches from a cloud."""
+
+    def preprocess(self, data: Any, attr: Any = None) -> Sample:
+        return {"cloud": from_sample(data)}
+
+    def transform(self, data: Sample, attr: Any = None) -> Batch:
+        """A random batch of a preprocessed cloud, as `forward` and `get_loss` take it."""
+        return self.sampler(data["cloud"])(torch.Generator().manual_seed(int(self.rng.integers(2**63))))
+
+    def inference_begin(self, data: Any) -> None:
+        self.inference_data = self.preprocess(data)
+
+    def inference_preprocess(self) -> Cloud:
+        return self.inference_data["cloud"]
+
+    def inference_end(self, inputs: Cloud, results: Encoded) -> bool:
+        """Leave the stream, and the sample that it decodes to, in `inference_result`. One pass is enough."""
+        self.inference_result = {"stream": results.data, "notes": results.notes, **to_sample(results.decoded)}
+        return True

@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import o3d_nir
+
+pytest.importorskip("open3d")
+from o3d_nir.datasets import CloudFolder
+
+pytestmark = pytest.mark.usefixtures("workspace")
+
+
+def names(dataset):
+    split = dataset.get_split("test")
+    return [split.get_attr(index)["name"] for index in range(len(split))]
+
+
+def test_clouds_are_found_in_subfolders_and_in_any_letter_case():
+    Path("scans/day.2").mkdir()
+    o3d_nir.write("scans/day.2/a.PCD", np.eye(3))
+    for other in ("notes.md", "._a.ply"):
+        Path("scans", other).write_text("not a cloud")
+    assert names(CloudFolder("scans")) == ["a", "b", "day.2/a"]
+    assert names(CloudFolder("scans", pattern="b*")) == ["b"]
+
+
+def test_large_coordinates_are_recentred_for_float32():
+    positions = np.array([[637_000.001, 4_851_000.002, 3], [637_001.003, 4_851_002.001, 4]])
+    o3d_nir.write("scans/a.ply", positions, force=True)
+    survey, voxels = map(CloudFolder("scans").get_split("all").get_data, (0, 1))
+    assert survey["point"].dtype == np.float32
+    np.testing.assert_allclose(survey["point"] + survey["origin"], positions, rtol=0, atol=1e-6)
+    assert np.array_equal(voxels["point"], voxels["cloud"].positions)
+    assert np.array_equal(voxels["feat"], voxels["cloud"].colors)
+
+
+def test_a_saved_result_counts_as_tested():
+    dataset = CloudFolder("scans")
+    dataset.save_test_result({"stream": b"bytes"}, {"name": "a"})
+    assert [dataset.is_tested({"name": name}) for name in "ab"] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({}, "--dataset_path"),
+        ({"dataset_path": "scan.ply"}, "must be a folder"),
+        ({"dataset_path": "scans", "pattern": "*.laz"}, "holds no"),
+        ({"dataset_path": "scans", "patern": "*"}, "did you mean pattern"),
+        ({"dataset_path": "scans"}, "would share one result"),
+    ],
+)
+def test_a_wrong_folder_or_key_is_explained(keys, cause):
+    o3d_nir.write("scans/a.xyz", np.eye(3))
+    with pytest.raises(o3d_nir.NirError, match=cause):
+        CloudFolder(**keys)

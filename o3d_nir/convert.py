@@ -1,4 +1,4 @@
-"""Clouds from and to arrays, Open3D and PyTorch3D. Neither library is imported until a cloud is made for it."""
+"""Clouds from and to arrays, Open3D and PyTorch3D. A library is imported only to make a cloud for it."""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -75,11 +75,13 @@ def exactly(column: Array, dtype: DTypeLike) -> Array | None:
 
 
 def held_as(name: str, column: Array, dtypes: Iterable[DTypeLike], format_name: str) -> Array:
-    """The column in its own type if that is among a format's `dtypes`, else in the first that holds it."""
+    """The column in its own type if that is among a format's `dtypes`, else in the nearest that holds it."""
     options = [np.dtype(dtype) for dtype in dtypes]
     if column.dtype in options:
         return column
-    for dtype in sorted(options, key=lambda option: (option.kind == "f") != (column.dtype.kind == "f")):
+    is_float, size = column.dtype.kind == "f", column.itemsize
+    options.sort(key=lambda option: ((option.kind == "f") != is_float, abs(option.itemsize - size)))
+    for dtype in options:
         if (cast := exactly(column, dtype)) is not None:
             return cast
     way_out = "write .ply or .npy" if name in AXES else LEAVE_OUT
@@ -95,7 +97,7 @@ def unscaled(cloud: Cloud) -> dict[str, Array]:
 def check_words(names: Iterable[str], format_name: str) -> None:
     """Refuse a name that a header of space-separated words cannot hold."""
     for name in names:
-        if name.split() != [name] or not name.isprintable():
+        if name.split() != [name]:
             raise InputError(
                 f"{format_name} cannot name a field {name!r}; leave it out with --fields, or write .csv"
             )

@@ -1,11 +1,12 @@
 """KITTI's .bin: float32 x, y, z and intensity, with no header. nuScenes's .pcd.bin adds the ring."""
 
+import re
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-from o3d_nir.cloud import AXES, Cloud, Source
+from o3d_nir.cloud import AXES, Array, Cloud, Source
 from o3d_nir.errors import InputError
 from o3d_nir.formats import columns
 
@@ -21,10 +22,7 @@ def read(path: Path, points_only: bool) -> Cloud:
         )
     with path.open("rb") as file:
         values = columns.read_records(file, [_FLOAT] * len(names), size // row_size, size)
-    # With no header to check, the values are the only sign of float64 rows, text or anything else.
-    magnitudes = np.abs(np.stack([axis[: columns.BLOCK_ROWS] for axis in values[:3]]))
-    absurd = np.isfinite(magnitudes) & ((magnitudes > 1e9) | ((magnitudes > 0) & (magnitudes < 1e-20)))
-    if absurd.sum() > max(absurd.size // 10, 3):
+    if not _plausible(np.stack([axis[: columns.BLOCK_ROWS] for axis in values[:3]])):
         raise InputError(f"it is not a KITTI scan: its bytes are not float32 rows of {', '.join(names)}")
     return Cloud(dict(zip(names, values, strict=True)), source=Source("kitti"))
 
@@ -38,6 +36,15 @@ def write(file: BinaryIO, cloud: Cloud, name: str) -> None:
     columns.write_records(
         file, [columns.held_as(key, table.get(key, zeros), [_FLOAT], "a KITTI scan") for key in names]
     )
+
+
+def _plausible(positions: Array) -> bool:
+    """With no header to check, the values are the only sign of float64 rows, text or anything else."""
+    with np.errstate(invalid="ignore"):
+        size = np.abs(positions[np.isfinite(positions)])
+    absurd = np.count_nonzero((size > 1e9) | ((size > 0) & (size < 1e-20)))
+    is_text = re.fullmatch(rb"[\s -~]{64,}", positions.tobytes())
+    return not is_text and int(absurd) <= max(positions.size // 10, 3)
 
 
 def _names(file_name: str) -> tuple[str, ...]:

@@ -32,7 +32,8 @@ class KittiNotes(Notes):
 
 def find(scan: Path) -> Path | None:
     """The scan's label file, if it has one."""
-    return next((path for path in _places(scan) if path.is_file()), None)
+    spellings = (path for place in _places(scan) for path in (place, place.with_suffix(place.suffix.upper())))
+    return next((path for path in spellings if path.is_file()), None)
 
 
 def attach(cloud: Cloud, scan: Path) -> Cloud:
@@ -45,7 +46,7 @@ def attach(cloud: Cloud, scan: Path) -> Cloud:
     data = path.read_bytes()
     if scan.suffix.lower() == ".bin":
         count, values = len(data) / 4, np.frombuffer(data, "<u4", len(data) // 4).copy()
-        cloud = replace(cloud, source=KittiNotes(path != _places(scan)[0]).pack())
+        cloud = replace(cloud, source=KittiNotes(path.parent != _places(scan)[0].parent).pack())
     else:
         try:
             lines = rows.filled(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace"))

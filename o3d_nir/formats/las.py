@@ -17,6 +17,7 @@ from o3d_nir.formats.las_header import COMPRESSED, EXTRA_BYTES, LASZIP, Envelope
 from o3d_nir.formats.las_rows import Layout
 
 _BLOCK_ROWS = 1 << 19
+_EMPTY_LAZ_BYTES = 256  # ample for a chunk table and a chunk of no rows
 # Steps to a unit that are tried for a cloud without a scaling: decimal ones first, as surveys use.
 _DENSITIES = (*(10.0**power for power in range(10)), *(2.0**power for power in range(1, 31)))
 
@@ -26,7 +27,7 @@ def read(path: Path, points_only: bool) -> Cloud:
         envelope = Envelope.read(file)
         layout = Layout.of(envelope)
         scale, offset = envelope.header["scale"], envelope.header["offset"]
-        if not (np.isfinite([scale, offset]).all() and scale.all()):
+        if not (np.all(np.abs([scale, offset]) < 1e100) and scale.all()):
             raise InputError(f"its header's scale {scale.tolist()} or offset {offset.tolist()} is not usable")
         pieces = {name: [np.empty(0, slot.dtype)] for name, slot in layout.slots.items()}
         for block in _read_blocks(file, path.stat().st_size, envelope, layout, points_only):
@@ -50,6 +51,11 @@ def write(file: BinaryIO, cloud: Cloud, name: str) -> None:
         envelope = envelope.with_record(EXTRA_BYTES, layout.descriptors)
     blocks = _blocks(table, layout)
     if name.endswith(".laz"):
+        # lazrs 0.8 compresses these wrongly, and nothing would show it until the file was read.
+        if "wavepacket_size" in table and len(np.unique(table.get("scanner_channel", 0))) > 1:
+            raise InputError(
+                "the LAZ compressor would alter waveforms from several scanner channels; write .las"
+            )
         settings = laz.settings(layout.point_format, layout.extra_size)
         envelope = envelope.with_header(format=layout.point_format | COMPRESSED).with_record(LASZIP, settings)
         start = file.write(envelope.pack(0)[0])
@@ -72,13 +78,15 @@ def _read_blocks(
 ) -> Iterator[Array]:
     start, count, dtype = int(envelope.header["points_at"]), envelope.count, layout.dtype
     file.seek(start)
+    end = envelope.extended_span[0] if envelope.extended else size
     if envelope.header["format"] & COMPRESSED:
         if count:
             yield from laz.decompress(
                 file, envelope, laz.settings(layout.point_format, layout.extra_size), dtype
             )
+        elif end - start > _EMPTY_LAZ_BYTES:  # its writer stopped before it could fill in the count
+            raise columns.overlong(count, droppable=False)
         return
-    end = envelope.extended_span[0] if envelope.extended else size
     present = max(end - start, 0) // dtype.itemsize
     if present < count:
         raise columns.truncated(count, present)

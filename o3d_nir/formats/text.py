@@ -51,7 +51,7 @@ class _Body:
         for block in rows.blocks(iter(lines)):
             values = None
             if plain:
-                # Most files need no tidying, which costs five times as much as parsing.
+                # Most files need no tidying, which costs far more than parsing.
                 with suppress(InputError):
                     values = self._parse(
                         block, None if self.layout.separator == " " else self.layout.separator
@@ -67,7 +67,7 @@ class _Body:
         # Integers beyond 2^53, such as times in nanoseconds, have just been rounded, so they are read again.
         dtypes = [
             np.dtype(np.int64 if column.min() < 0 else np.uint64)
-            if kept.decimals == 0 and np.fmax.reduce(np.abs(column)) >= 2**53
+            if kept.decimals == 0 and 2**53 <= np.fmax.reduce(np.abs(column)) <= 2**64
             else _FLOAT
             for kept, column in zip(self.kept, values, strict=True)
         ]
@@ -163,14 +163,12 @@ def write(file: BinaryIO, cloud: Cloud, name: str) -> None:
         if suffix == ".pts":
             table = _for_pts(table)
     newline = "\r\n" if notes.crlf else "\n"
-    values = list(table.values())
-    # Without a header, a reader must guess the names; one is added where it would guess wrong.
-    guessable = (
-        guess_names(values, scanner=suffix in _SCANNER_SUFFIXES) == list(table)
-        if len(cloud)
-        else bool(notes.scans)
-    )
-    header = [_header(columns.respell(table, notes.spelling), notes)] if notes.header or not guessable else []
+    named = notes.header or not _reads_back_unnamed(table, suffix, notes)
+    if named and not notes.header and suffix == ".pts" and len(cloud):
+        raise InputError(
+            f"PTS has no layout for {', '.join(table)} with these values; choose with --fields, or write .csv"
+        )
+    header = [_header(columns.respell(table, notes.spelling), notes)] if named else []
     rows.write_lines(file, [*notes.titles, *header], newline)
     first = 0
     for count in notes.scans if notes.scans and sum(notes.scans) == len(cloud) else [len(cloud)]:
@@ -217,6 +215,13 @@ def _settle_types(table: dict[str, Array]) -> dict[str, Array]:
                 table |= dict(zip(names, cast, strict=True))  # type: ignore[arg-type]
                 break
     return table
+
+
+def _reads_back_unnamed(table: dict[str, Array], suffix: str, notes: TextNotes) -> bool:
+    """Whether a reader would guess these columns' names without a header."""
+    if not len(table["x"]):
+        return bool(notes.scans) and tuple(table) == AXES
+    return guess_names(list(table.values()), scanner=suffix in _SCANNER_SUFFIXES) == list(table)
 
 
 def _for_pts(table: dict[str, Array]) -> dict[str, Array]:

@@ -13,8 +13,9 @@ from o3d_nir.formats.notes import Notes
 from o3d_nir.formats.rows import Line, is_number
 
 SEPARATORS = (";", "\t", ",", "|", " ")  # a space stands for any run of white space
-MISSING = ("", "NA", "N/A", "NULL", "null", "None")
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None")
 COMMENT = re.compile(r"\s*(?://|#(?![A-Z/0]+[!?]|N/A))\s*")  # but not a spreadsheet's #REF! or #N/A
+_HEADER_MARK = re.compile(COMMENT.pattern + r"(?:\w+:\s+)?")  # as "//" or "# Fields: "
 COUNT = re.compile(r"\s*([0-9]{1,18})[\s,;]*$")
 FORMULA = re.compile(r"'*[=+\-@]")
 _MOST_DECIMALS = 22  # float64 holds powers of ten exactly up to here
@@ -38,7 +39,7 @@ class TextNotes(Notes):
     def is_valid(self) -> bool:
         return (
             self.separator in SEPARATORS
-            and (not self.header_mark or COMMENT.fullmatch(self.header_mark) is not None)
+            and (not self.header_mark or _HEADER_MARK.fullmatch(self.header_mark) is not None)
             and all(0 <= places <= _MOST_DECIMALS for places in self.decimals.values())
             and all(count >= 0 for count in self.scans)
             and not any(is_row(title) or COUNT.match(title) for title in self.titles)
@@ -88,6 +89,13 @@ def detect(lines: Sequence[Line]) -> Layout:
     top = next((index for index in reversed(range(first)) if _header(lines[index][1])), None)
     header = None if top is None else _header(lines[top][1])
     separator = _separator(lines[first][1]) if first < len(lines) else header[0] if header else " "
+    if (
+        header
+        and header[1]
+        and first < len(lines)
+        and len(header[2]) != len(split(lines[first][1], separator))
+    ):
+        top = header = None  # a comment that merely mentions x, y and z
     if top is not None and header:
         # Below a header, a line with a missing value is a row too.
         later = (index for index in range(top + 1, first) if not COMMENT.match(lines[index][1]))
@@ -125,7 +133,7 @@ def _is_partial_row(line: str, separator: str) -> bool:
 
 def _header(line: str) -> tuple[str, str, list[str]] | None:
     """The separator, comment mark and names of a line that names x, y and z."""
-    mark = match[0] if (match := COMMENT.match(line)) else ""
+    mark = match[0] if (match := _HEADER_MARK.match(line)) else ""
     for separator in SEPARATORS:
         names = split(line[len(mark) :], separator)
         if set(AXES) <= set(columns.standardize(list(dict.fromkeys(names)))[0]):
@@ -182,7 +190,7 @@ def _columns(names: Sequence[str], sample: Sequence[list[str]]) -> list[Column]:
             plain = [re.fullmatch(r"[-+]?[0-9]+(?:[.,]([0-9]+))?", cell) for cell in cells]
             places = {len(match[1] or "") if match else -1 for match in plain}
             fixed = places.pop() if len(places) == 1 and 0 <= min(places) <= _MOST_DECIMALS else None
-            found.append(Column(index, name, bool(cells) and not any(map(_is_value, cells)), fixed))
+            found.append(Column(index, name, 2 * sum(map(_is_value, cells)) < len(cells), fixed))
     return found
 
 

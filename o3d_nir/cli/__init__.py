@@ -21,6 +21,7 @@ COMMANDS = {
     "info": "show what a .nir file holds",
     "compare": "measure how far one cloud is from another",
     "bench": "measure rate, distortion, time and memory beside other codecs",
+    "ablate": "repeat the three ablations of the paper's coordinate networks",
     "run": "run an Open3D-ML pipeline",
     "demo": "compress and restore a generated object, and draw the result",
 }

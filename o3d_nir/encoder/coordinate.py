@@ -3,16 +3,17 @@
 import hashlib
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, get_args
 
 import numpy as np
 import torch
 
+from o3d_nir.bitstream import wire
 from o3d_nir.bitstream.coordinate import layout
 from o3d_nir.bitstream.coordinate.layout import Architecture, Frame
-from o3d_nir.bitstream.coordinate.network import Network
+from o3d_nir.bitstream.coordinate.network import TAG_BYTES, Network
 from o3d_nir.bitstream.coordinate.program import WEIGHT_FRACTION
 from o3d_nir.bitstream.weights import Weights
 from o3d_nir.cloud import Array
@@ -122,36 +123,36 @@ class CoordinateEncoder:
     def _fit(
         self,
         plan: Plan,
-        build: Callable[[Architecture, int, Recipe], CoordinateNetwork],
+        build: Callable[[Architecture, Recipe], CoordinateNetwork],
         sample: Sampler,
         sampled: Sequence[Array],
         job: Job,
     ) -> Network:
-        """Fit and quantise. `sampled` is all that `sample` depends on; it helps to name the checkpoint."""
+        """Fit and quantise. `sampled` is all that `sample` draws from."""
+        digest = hashlib.sha256(repr((plan, self.batch_size, self.mixed_precision, job.seed)).encode())
+        for array in sampled:
+            digest.update(np.ascontiguousarray(array).data)
+        tag = digest.digest()[:TAG_BYTES]
+        # The weights are the rate, so a network that was fitted for another quality is of no use.
+        if job.fitted and (earlier := Network.read(wire.Reader(job.fitted), self.outputs)).tag == tag:
+            return earlier
+
         device = find_device(job.device)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(job.seed)
-            module = build(plan.architecture, plan.frame.bits, plan.recipe).to(device)
-        runtime = self._runtime(plan, sampled, job, device)
+            module = build(plan.architecture, plan.recipe).to(device)
+        run = f"{self.name}-{device.type}-{digest.hexdigest()[:16]}"
+        runtime = Runtime(
+            checkpoint=Path(self.checkpoint_dir, f"{run}.pt").expanduser() if self.checkpoint_dir else None,
+            log_dir=Path(self.log_dir, run).expanduser() if self.log_dir else None,
+            mixed_precision=self.mixed_precision,
+            cuda_graph=True,
+        )
         fit(module, sample, plan.schedule, job.seed, f"fitting {self.name}", job.progress, runtime)
         tensors = [parameter.detach().cpu().numpy() for parameter in module.parameters()]
         if not all(np.isfinite(tensor).all() for tensor in tensors):
             raise UsageError(f"the fit of {self.name} diverged; lower learning_rate")
-        return Network(plan.frame, plan.architecture, Weights.quantise(tensors, plan.recipe.divisor))
-
-    def _runtime(self, plan: Plan, sampled: Sequence[Array], job: Job, device: torch.device) -> Runtime:
-        digest = hashlib.sha256(
-            repr((plan, self.batch_size, self.mixed_precision, job.seed, device.type)).encode()
-        )
-        for array in sampled:
-            digest.update(np.ascontiguousarray(array))
-        run = f"{self.name}-{digest.hexdigest()[:16]}"
-        runtime = Runtime(mixed_precision=self.mixed_precision, cuda_graph=True)
-        if self.checkpoint_dir:
-            runtime = replace(runtime, checkpoint=Path(self.checkpoint_dir, f"{run}.pt").expanduser())
-        if self.log_dir:
-            runtime = replace(runtime, log_dir=Path(self.log_dir, run).expanduser())
-        return runtime
+        return Network(plan.frame, plan.architecture, Weights.quantise(tensors, plan.recipe.divisor), tag)
 
     def _at(self, key: str, quality: float) -> float:
         value = getattr(self, key)

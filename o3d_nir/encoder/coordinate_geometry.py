@@ -56,20 +56,23 @@ class NIRGeometryEncoder(CoordinateEncoder):
         else:
             threshold = to_threshold(self.threshold)
             candidates = Candidates.above(threshold, field, parts, job.progress)
-        bits = field.cube_bits
-        payloads = [cubes.encode(cubes.cubes_of(part.voxels, bits), part.box, bits) for part in parts]
-        return Coded(
-            MODEL, GeometryModel(field, threshold).to_bytes(), payloads, candidates.decoded(threshold)
-        )
+        shared = GeometryModel(field, threshold).to_bytes()
+        return Coded(MODEL, shared, cube_payloads(parts, field.cube_bits), candidates.decoded(threshold))
 
     def fit(self, parts: Sequence[Part], job: Job) -> OccupancyField:
         """The quantised network, as the decoder will run it."""
         voxels = np.concatenate([part.voxels for part in parts])
         frame = Frame.around([part.box for part in parts])
-        plan = self.plan(frame, len(voxels), job)
-        bits = min(max(frame.bits - self.partition_bits, 0), self.largest_cube.bit_length() - 1)
+        plan, bits = self.plan(frame, len(voxels), job), self.cube_bits(frame)
         sampler = OccupancySampler(voxels, frame, bits, self.beta, self.batch_size, find_device(job.device))
         build = partial(OccupancyNetwork, alpha=1 - sampler.beta)
-        return OccupancyField(
-            self._fit(plan, build, sampler, [voxels, np.array([bits, self.beta])], job), bits
-        )
+        network = self._fit(plan, build, sampler, [voxels, np.array([bits, sampler.beta])], job)
+        return OccupancyField(network, bits)
+
+    def cube_bits(self, frame: Frame) -> int:
+        """N - T, unless that gives cubes above `largest_cube`."""
+        return min(max(frame.bits - self.partition_bits, 0), self.largest_cube.bit_length() - 1)
+
+
+def cube_payloads(parts: Sequence[Part], bits: int) -> list[bytes]:
+    return [cubes.encode(cubes.cubes_of(part.voxels, bits), part.box, bits) for part in parts]

@@ -77,6 +77,10 @@ class Candidates:
         """Each part's voxels, as the decoder finds them with a threshold from `floor` up."""
         return [to_voxels(keys) + self.origin for keys in self._passing(threshold)]
 
+    def ratio(self, threshold: int) -> float:
+        """The scaling ratio: decoded voxels for each original one."""
+        return sum(map(len, self._passing(threshold))) / len(self.original)
+
     def thresholds(self, ratios: Array) -> list[int]:
         """For each ratio, the lowest threshold that leaves at most so many voxels for each original one."""
         counts = sum(np.bincount(ALWAYS - scores, minlength=ALWAYS + HIGHEST + 1) for scores in self.scores)

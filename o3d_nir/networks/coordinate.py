@@ -1,6 +1,6 @@
 """The networks and losses of Ruan et al., "Point Cloud Compression with Implicit Neural Representations".
 
-A batch is (voxels, targets): (n, 3) coordinates counted from the frame's origin, and (n, outputs) in [0, 1].
+A batch is (positions, targets): (n, 3) in [-1, 1], and (n, outputs) in [0, 1].
 """
 
 import math
@@ -42,23 +42,22 @@ class Recipe:
 
 
 class PositionalEncoding(nn.Module):
-    """Eq. 1, from (n, 3) coordinates of `bits` bits to (n, 3 (2 L + 1)): x, then its sines and cosines."""
+    """Eq. 1, from (n, 3) positions to (n, 3 (2 L + 1)): x, then its sines and cosines."""
 
     rates: Tensor
     phases: Tensor
 
-    def __init__(self, frequencies: int, pi: bool, bits: int) -> None:
+    def __init__(self, frequencies: int, pi: bool) -> None:
         super().__init__()
-        self.frequencies, self.last = frequencies, (1 << bits) - 1
+        self.frequencies = frequencies
         rates = (math.pi if pi else 1) * 2.0 ** torch.arange(frequencies)
         phases = torch.tensor([0, math.pi / 2]).repeat_interleave(3)
         self.register_buffer("rates", rates.repeat_interleave(6), persistent=False)
         self.register_buffer("phases", phases.repeat(frequencies), persistent=False)
 
-    def forward(self, voxels: Tensor) -> Tensor:
-        centred = (2 * voxels - self.last) / self.last
-        angles = torch.addcmul(self.phases, centred.repeat(1, 2 * self.frequencies), self.rates)
-        return torch.cat([centred, angles.sin_()], dim=1)
+    def forward(self, positions: Tensor) -> Tensor:
+        angles = torch.addcmul(self.phases, positions.repeat(1, 2 * self.frequencies), self.rates)
+        return torch.cat([positions, angles.sin_()], dim=1)
 
 
 class LayerNorm(nn.LayerNorm):
@@ -86,12 +85,12 @@ class CoordinateNetwork(Fittable):
 
     penalty: Tensor
 
-    def __init__(self, architecture: Architecture, bits: int, recipe: Recipe) -> None:
+    def __init__(self, architecture: Architecture, recipe: Recipe) -> None:
         super().__init__()
         self.recipe = recipe
         width = architecture.width
         self.layers = nn.Sequential(
-            PositionalEncoding(architecture.frequencies, architecture.pi, bits),
+            PositionalEncoding(architecture.frequencies, architecture.pi),
             nn.Linear(architecture.inputs, width),
             LayerNorm(width),
             *(ResidualBlock(width, architecture.hidden) for _ in range(architecture.blocks)),
@@ -146,8 +145,8 @@ class CoordinateNetwork(Fittable):
 class OccupancyNetwork(CoordinateNetwork):
     """The paper's f. `alpha` is the share of empty voxels in a batch."""
 
-    def __init__(self, architecture: Architecture, bits: int, recipe: Recipe, alpha: float) -> None:
-        super().__init__(architecture, bits, recipe)
+    def __init__(self, architecture: Architecture, recipe: Recipe, alpha: float) -> None:
+        super().__init__(architecture, recipe)
         self.alpha = alpha
 
     def distortion(self, logits: Tensor, targets: Tensor) -> Tensor:

@@ -41,15 +41,10 @@ class OccupancySampler:
         points = cube << self.shift | (voxels & side - 1) @ (side * side, side, 1)
         bitmap = np.zeros(self.candidates // 8 + 1, np.uint8)
         np.bitwise_or.at(bitmap, points >> 3, (1 << (points & 7)).astype(np.uint8))
-        corners = (cubes << cube_bits) - frame.origin
+        corners = frame.normalise(cubes << cube_bits)
+        inside = (2 * inside_cube(cube_bits) / frame.last).astype(np.float32)
         self.points, self.bitmap, self.corners, self.inside = (
-            torch.from_numpy(array).to(device)
-            for array in (
-                points,
-                bitmap,
-                corners.astype(np.float32),
-                inside_cube(cube_bits).astype(np.float32),
-            )
+            torch.from_numpy(array).to(device) for array in (points, bitmap, corners, inside)
         )
 
     def __call__(self, generator: torch.Generator) -> Batch:
@@ -65,7 +60,7 @@ class ColorSampler:
 
     def __init__(self, voxels: Array, colors: Array, frame: Frame, size: int, device: torch.device) -> None:
         self.size = size
-        table = np.concatenate([voxels - frame.origin, colors / np.float32(255)], axis=1, dtype=np.float32)
+        table = np.concatenate([frame.normalise(voxels), colors / np.float32(255)], axis=1)
         self.table = torch.from_numpy(table).to(device)
 
     def __call__(self, generator: torch.Generator) -> Batch:

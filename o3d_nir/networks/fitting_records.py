@@ -1,5 +1,6 @@
 """What a long fit leaves on disk: a checkpoint to resume from, and TensorBoard logs."""
 
+import io
 import pickle
 import signal
 import threading
@@ -50,8 +51,9 @@ class Checkpoint:
         """Load the file if there is one. Returns the steps that are done."""
         if not self.path.exists():
             return 0
+        file = io.BytesIO(self.path.read_bytes())
         try:
-            state = torch.load(self.path, self.generator.device, weights_only=True)
+            state = torch.load(file, self.generator.device, weights_only=True)
             for name, part in self.parts.items():
                 part.load_state_dict(state[name])
             self.generator.set_state(state["generator"].cpu())

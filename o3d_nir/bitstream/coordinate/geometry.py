@@ -54,13 +54,13 @@ class GeometryModel:
     threshold: int
 
     def to_bytes(self) -> bytes:
-        return wire.uint(self.field.cube_bits) + wire.sint(self.threshold) + self.field.network.to_bytes()
+        return self.field.network.to_bytes() + wire.uint(self.field.cube_bits) + wire.sint(self.threshold)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         reader = wire.Reader(data)
-        cube_bits, threshold = reader.uint(cubes.MAX_CUBE_BITS), reader.sint(HIGHEST)
         network = Network.read(reader, outputs=1)
+        cube_bits, threshold = reader.uint(cubes.MAX_CUBE_BITS), reader.sint(HIGHEST)
         wire.require(not reader.remaining, "bytes follow the geometry network")
         return cls(OccupancyField(network, cube_bits), threshold)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from o3d_nir.bitstream import wire
 from o3d_nir.bitstream.interface import MAX_EXTENT, Box
+from o3d_nir.cloud import Array
 from o3d_nir.errors import InputError
 
 MAX_BITS = MAX_EXTENT.bit_length() - 1
@@ -37,6 +38,10 @@ class Frame:
     def last(self) -> int:
         """The largest coordinate, counted from the origin."""
         return (1 << self.bits) - 1
+
+    def normalise(self, voxels: Array) -> Array:
+        """(n, 3) float32 in [-1, 1], for fitting."""
+        return (2 * (voxels - self.origin) / self.last - 1).astype(np.float32)
 
     def holds(self, box: Box) -> bool:
         spans = zip(self.origin, box.low, box.high, strict=True)

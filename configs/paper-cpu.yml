@@ -1,0 +1,48 @@
+# The paper's method, sized for a few minutes of one CPU core. docs/paper.md describes each key.
+#   o3d-nir encode IN OUT.nir --config paper-cpu --quality 5
+# A pair gives the values at qualities 1 and 9. Those between follow in equal ratios.
+dataset:
+  name: CloudFolder
+  dataset_path:
+
+model:
+  name: NIRGeometry
+  largest_cube: 16
+  partition_bits: 0
+  finest_period: 32
+  width: [40, 96]
+  hidden: [24, 64]
+  blocks: 3
+  beta: 0.5
+  sparsity: [4, 0.5]
+  sparsity_warmup: 0.15
+  steps: 20000
+  batch_size: 2048
+  learning_rate: 5.0e-3
+  final_learning_rate: 1.0e-4
+  decay: linear
+  adam_beta2: 0.99
+  divisor: 32
+  settling: 0.25
+
+  attribute:
+    name: NIRAttribute
+    finest_period: 8
+    width: [40, 96]
+    hidden: [24, 64]
+    blocks: 3
+    sparsity: [4, 0.5]
+    sparsity_warmup: 0.15
+    steps: 10000
+    batch_size: 2048
+    learning_rate: 5.0e-3
+    final_learning_rate: 1.0e-4
+    decay: linear
+    adam_beta2: 0.99
+    divisor: 32
+    settling: 0.25
+
+pipeline:
+  name: PointCloudCompression
+  main_log_dir: ./logs
+  quality: 5

@@ -1,0 +1,103 @@
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+
+from o3d_nir.bitstream.coordinate.layout import Architecture
+from o3d_nir.errors import InputError
+from o3d_nir.networks import fitting
+from o3d_nir.networks.coordinate import ColorNetwork, Recipe
+from o3d_nir.networks.fitting import Runtime, Schedule, fit
+from o3d_nir.progress import silent
+
+STEPS = 40
+GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
+
+
+def sample(generator):
+    positions = torch.rand(64, 3, generator=generator, device=generator.device)
+    return positions, positions
+
+
+def fitted(device="cpu", progress=silent, **runtime):
+    torch.manual_seed(0)
+    recipe = Recipe(1e-5, 1024, "linear", 1e-4, 0.99, 0, warmup=0.5, settling=0.25)
+    network = ColorNetwork(Architecture(1, True, 16, 8, 1, 3), recipe).to(device)
+    fit(network, sample, Schedule(STEPS, 1e-2), 0, "fitting", progress, Runtime(**runtime))
+    return network
+
+
+def parameters(network):
+    return torch.nn.utils.parameters_to_vector(network.parameters())
+
+
+def error(network, device="cpu"):
+    batch = sample(torch.Generator(device).manual_seed(1))
+    return network.distortion(network(batch), batch[1]).item()
+
+
+@pytest.mark.parametrize("device", ["cpu", GPU])
+def test_a_fit_resumed_after_ctrl_c_ends_as_an_unbroken_one(tmp_path, device):
+    def press(stage, done, total):
+        if done == 11:
+            signal.raise_signal(signal.SIGINT)
+
+    runtime = {"checkpoint": tmp_path / "new" / "fit.pt", "cuda_graph": True}
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            fitted(device, press, **runtime)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    steps = []
+    resumed = fitted(device, lambda stage, done, total: steps.append(done), **runtime)
+    assert steps == list(range(13, STEPS + 1))
+    assert torch.equal(parameters(resumed), parameters(fitted(device)))
+
+
+def test_a_finished_fit_is_loaded_without_a_step(tmp_path):
+    first = fitted(checkpoint=tmp_path / "fit.pt")
+    again = fitted(progress=lambda *_: pytest.fail("took a step"), checkpoint=tmp_path / "fit.pt")
+    assert torch.equal(parameters(first), parameters(again))
+
+
+class Toucher:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+def test_a_checkpoint_cannot_run_code(tmp_path):
+    torch.save({"network": Toucher(tmp_path / "touched")}, tmp_path / "fit.pt")
+    with pytest.raises(InputError, match="delete it"):
+        fitted(checkpoint=tmp_path / "fit.pt")
+    assert not (tmp_path / "touched").exists()
+
+
+@pytest.mark.parametrize("kept", [0, 10, 3000, -30])
+def test_a_truncated_checkpoint_is_refused(tmp_path, kept):
+    path = tmp_path / "fit.pt"
+    fitted(checkpoint=path)
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(InputError, match="not a checkpoint"):
+        fitted(checkpoint=path)
+
+
+def test_tensorboard_gets_the_loss_and_the_rate(tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    fitted(log_dir=tmp_path)
+    log = events.EventAccumulator(str(tmp_path)).Reload()
+    assert log.Scalars("loss")[-1].step == STEPS
+    assert log.Scalars("learning_rate")[-1].value == pytest.approx(1e-4)
+
+
+@pytest.mark.parametrize("device", ["cpu", GPU])
+def test_mixed_precision_fits_about_as_well(monkeypatch, device):
+    monkeypatch.setattr(fitting, "has_bfloat16", lambda device: True)
+    full, mixed = fitted(device), fitted(device, mixed_precision=True, cuda_graph=True)
+    assert not torch.equal(parameters(full), parameters(mixed))
+    assert error(mixed, device) < 1.2 * error(full, device) < 0.1  # grey would give 0.25

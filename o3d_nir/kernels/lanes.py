@@ -99,6 +99,11 @@ def store(b: Any, array: Any, index: Any, vector: Any) -> None:
     b.store(vector, _address(b, array, index, _SHORTS.llvm), align=2)
 
 
+@_operation(types.none(_ARRAY, _INDEX))
+def clear(b: Any, array: Any, index: Any) -> None:
+    b.store(_SHORTS.llvm(None), _address(b, array, index, _SHORTS.llvm), align=2)
+
+
 @_operation(_SHORTS(_SHORTS, _SHORTS))
 def add(b: Any, left: Any, right: Any) -> Any:
     return b.add(left, right)

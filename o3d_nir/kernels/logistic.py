@@ -56,7 +56,9 @@ def _slope(log_scale: int) -> int:
 @inline
 def mixture(centre: int, first_log_scale: int, second_log_scale: int, logit: int) -> Mixture:
     """From a network's outputs: two log2 scales, and the logit of the first's share."""
-    return Mixture(centre, np.int64(_slope(first_log_scale)), np.int64(_slope(second_log_scale)), probability(logit))  # type: ignore[arg-type]
+    return Mixture(
+        centre, np.int64(_slope(first_log_scale)), np.int64(_slope(second_log_scale)), probability(logit)
+    )  # type: ignore[arg-type]
 
 
 @inline

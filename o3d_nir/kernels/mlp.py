@@ -60,7 +60,9 @@ class Mlp(NamedTuple):
     @classmethod
     def with_room(cls, weights: Array, layers: Array) -> Self:
         values = lanes.aligned(layers[-1, _TARGET] + _whole_lanes(layers[-1, _OUTPUTS]))
-        return cls(weights, layers, values, values.view(np.int64), np.zeros(layers[:, _INPUTS].max(), np.int64))
+        return cls(
+            weights, layers, values, values.view(np.int64), np.zeros(layers[:, _INPUTS].max(), np.int64)
+        )
 
     def fork(self) -> Self:
         """The same network with room of its own, for another thread."""

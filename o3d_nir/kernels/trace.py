@@ -42,11 +42,15 @@ def draw(trace: Trace) -> float:
 
 
 @inline
-def record(trace: Trace, values: Array, chance: float) -> int:
-    """Keep this sample with probability `share * chance`. Returns its row in `targets`, or -1."""
+def wanted(trace: Trace, chance: float) -> bool:
+    """True with probability `share * chance`, while there is room."""
+    return trace.state[_COUNT] < len(trace.inputs) and draw(trace) < trace.share * chance  # type: ignore[no-any-return]
+
+
+@inline
+def record(trace: Trace, values: Array) -> int:
+    """Keep a wanted sample's inputs. Returns its row in `targets`."""
     row = trace.state[_COUNT]
-    if row == len(trace.inputs) or draw(trace) >= trace.share * chance:
-        return -1
     for i in range(trace.inputs.shape[1]):
         trace.inputs[row, i] = values[np.uint64(trace.start + i)]
     trace.state[_COUNT] += 1

@@ -44,7 +44,9 @@ class Window(NamedTuple):
             lines.append((x * _X_STRIDE + y * _Y_STRIDE, z, (1 << len(run)) - 1, word, len(words[word])))
             words[word] += run
         offsets = [offset for used in words for offset in used + [(0, 0, 0)] * (64 - len(used))]
-        return cls(np.array(sorted(lines, key=lambda line: line[_WORD]), np.int64), np.array(offsets, np.int64))
+        return cls(
+            np.array(sorted(lines, key=lambda line: line[_WORD]), np.int64), np.array(offsets, np.int64)
+        )
 
     @property
     def words(self) -> int:

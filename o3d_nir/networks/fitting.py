@@ -43,7 +43,7 @@ class Runtime:
     cuda_graph: bool = False
 
 
-class Fittable(nn.Module, ABC):
+class Fittable(ABC, nn.Module):
     """A network with its loss and optimiser. `forward` takes a batch."""
 
     @abstractmethod

@@ -76,13 +76,18 @@ class GeometryModel:
         reader = wire.Reader(payload)
         seams = reader.uint(63) if self.upsampler else 0
         coder, tree = arithmetic.reader(reader.rest()), self._tree(box, count)
-        keys = occupancy.code_octree(coder, self.octree.mlp, self.rate, tree, np.empty(0, np.int64), Trace.off())
+        keys = occupancy.code_octree(
+            coder, self.octree.mlp, self.rate, tree, np.empty(0, np.int64), Trace.off()
+        )
         if self.upsampler:
             cells = self.frame(keys, box, seams, self.upsampler.density)
             found = upsampling.upsample(self.upsampler.network.mlp, cells, self.upsampler.selection, count)
             keys = np.sort(wire.present(found, "it holds more voxels than it declares")[0])
         voxels = to_voxels(keys)
-        wire.require(all(axis.max(initial=0) < size for axis, size in zip(voxels.T, box.extent, strict=True)), "a voxel is outside its box")
+        wire.require(
+            all(axis.max(initial=0) < size for axis, size in zip(voxels.T, box.extent, strict=True)),
+            "a voxel is outside its box",
+        )
         voxels += box.low
         return voxels
 

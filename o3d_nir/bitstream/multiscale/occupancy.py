@@ -22,7 +22,7 @@ from o3d_nir.kernels.jit import inline, kernel
 from o3d_nir.kernels.keys import BITS, X, Y, parents_of
 from o3d_nir.kernels.logistic import probability
 from o3d_nir.kernels.mlp import FRACTION, Mlp, bit_layer, dense_layers
-from o3d_nir.kernels.trace import Trace, record
+from o3d_nir.kernels.trace import Trace, record, wanted
 from o3d_nir.kernels.window import BitTable, Window
 
 CAUSAL = Window.where(lambda x, y, z: x * x + y * y + z * z <= 20 and (x, y, z) < (0, 0, 0))
@@ -173,12 +173,11 @@ def _code_decision(coder: Coder, predictor: _Predictor, child: int, known: bool)
         for i in range(width):
             head[i] += np.int32(nudge * mlp.values[start + np.uint64(i)] + 512) >> 10
         head[width] += nudge >> 1
-    if predictor.trace.share:
-        # Most decisions are foregone, and teach little.
-        interest = min(0.03 + 12 * abs(error) / ONE, 1.0)
-        row = record(predictor.trace, mlp.values, interest)
-        if row >= 0:
-            predictor.trace.targets[row, 0], predictor.trace.targets[row, 1] = bit, 1 / interest
+    # Most decisions are foregone, and teach little.
+    interest = min(0.03 + 12 * abs(error) / ONE, 1.0)
+    if wanted(predictor.trace, interest):
+        row = record(predictor.trace, mlp.values)
+        predictor.trace.targets[row, 0], predictor.trace.targets[row, 1] = bit, 1 / interest
     for i in range(_PARENT_WORDS):
         mlp.words[_FIRST_PARENT_WORD + child * _PARENT_WORDS + i] = 0
     return bit

@@ -21,7 +21,7 @@ from o3d_nir.kernels.jit import inline, kernel
 from o3d_nir.kernels.keys import BITS, split
 from o3d_nir.kernels.logistic import probability
 from o3d_nir.kernels.mlp import Mlp, bit_layer, dense_layers, list_bits, output_row
-from o3d_nir.kernels.trace import Trace, draw, record
+from o3d_nir.kernels.trace import Trace, draw, record, wanted
 from o3d_nir.kernels.window import BitTable, Window
 
 SIDE = 12
@@ -203,11 +203,12 @@ def _trace_cells(mlp: Mlp, table: BitTable, cells: Cells, room: _Room, voxels: A
     shown = hidden = 0
     for cell in cells.keys:
         hidden, shown = window.follow(table, cells.keys, hidden, shown, cell)
-        size = _enter_cell(mlp, table, cells, room, cell)
+        size = _enter_cell(mlp, table, cells, room, cell) if wanted(trace, 1.0) else 0
+        if not size:
+            continue
         bit_layer(mlp)
-        row = record(trace, mlp.values, 1.0) if size else -1
-        start = int(draw(trace) * size)
-        for sample in range(trace.targets.shape[1] // 2 if row >= 0 else 0):
+        row, start = record(trace, mlp.values), int(draw(trace) * size)
+        for sample in range(trace.targets.shape[1] // 2):
             # A prime stride visits the cell's voxels in a scattered order, without repeats.
             rest = (start + sample * 7919) % size
             key = place = 0

@@ -1,0 +1,119 @@
+"""The multiscale colour model, exact or lossy: the mean colour, then splits and filters from the root down."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from o3d_nir.bitstream import wire
+from o3d_nir.bitstream.interface import Box, ModelId
+from o3d_nir.bitstream.multiscale import colorspace, filtering, splitting
+from o3d_nir.bitstream.multiscale.hierarchy import Stage, build_stages, means_of
+from o3d_nir.bitstream.multiscale.network import Network
+from o3d_nir.cloud import Array
+from o3d_nir.kernels import arithmetic
+from o3d_nir.kernels.arithmetic import Coder, code_plain
+from o3d_nir.kernels.jit import kernel
+from o3d_nir.kernels.keys import to_keys
+from o3d_nir.kernels.neighbours import FEATURES, Sweep
+from o3d_nir.kernels.trace import Trace
+
+MODEL = ModelId("msc", 1)
+MAX_STEP = 1 << 18
+
+_TAPERED_STAGES = 12
+_FILTERED_STAGES = (0, 3, 6, 9)
+_SENTINEL = np.iinfo(np.int64).max
+
+
+class Steps(NamedTuple):
+    """Quantiser steps at the voxels, in 1 / colorspace.LEVEL; both are 0 for exact coding.
+
+    Each coarser stage takes `taper` / 256 of the step below it, because the finer ones predict from it.
+    """
+
+    luma: int = 0
+    chroma: int = 0
+    taper: int = 256
+
+    def at(self, stage: int) -> tuple[int, int]:
+        power = min(stage, _TAPERED_STAGES)
+        luma, chroma = (-(-step * self.taper**power >> 8 * power) for step in (self.luma, self.chroma))
+        return luma, chroma
+
+
+@dataclass(frozen=True)
+class Source:
+    """What only the encoder has: a chunk's stages, their true means, its price of a bit, and any traces."""
+
+    stages: list[Stage]
+    means: list[Array]
+    price: float = 0.0
+    splits: Trace = field(default_factory=Trace.off)
+    filters: Trace = field(default_factory=Trace.off)
+
+    @classmethod
+    def of(cls, voxels: Array, box: Box, rgb: Array, exact: bool) -> Self:
+        stages = build_stages(to_keys(voxels - box.low))
+        values = np.empty(rgb.shape, np.int16)
+        colorspace.from_rgb(np.ascontiguousarray(rgb), exact, values)
+        return cls(stages, means_of(stages, values))
+
+
+@dataclass(frozen=True)
+class ColorModel:
+    steps: Steps
+    splitter: Network
+    filter: Network | None = None
+
+    def to_bytes(self) -> bytes:
+        steps = wire.uint(*self.steps) if self.steps.luma else b"\0"
+        return steps + self.splitter.to_bytes() + (self.filter.to_bytes() if self.filter else b"")
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        reader = wire.Reader(data)
+        if not (luma := reader.uint(MAX_STEP)):
+            return cls(Steps(), Network.read(reader, splitting.EXACT_ROLE))
+        steps = Steps(luma, reader.uint(MAX_STEP, least=1), reader.uint(256, least=128))
+        splitter = Network.read(reader, splitting.LOSSY_ROLE)
+        return cls(steps, splitter, Network.read(reader, filtering.ROLE) if reader.remaining else None)
+
+    def encode(self, source: Source) -> tuple[bytes, Array]:
+        """The payload, and the (n, 3) uint8 RGB that it decodes to."""
+        coder = arithmetic.writer(256 * len(source.means[0]))
+        rgb = self._walk(coder, source)
+        return arithmetic.finish(coder), rgb
+
+    def decode(self, payload: bytes, box: Box, voxels: Array) -> Array:
+        stages = build_stages(to_keys(voxels - box.low))
+        unknown = [np.zeros((1, 3), np.int16)] * (len(stages) + 1)
+        return self._walk(arithmetic.reader(payload), Source(stages, unknown))
+
+    def _walk(self, coder: Coder, source: Source) -> Array:
+        nodes = np.zeros((1, FEATURES), np.int32)
+        _code_root(coder, source.means[-1], nodes)
+        splitter = self.splitter.mlp.fork()
+        for number, stage in reversed(list(enumerate(source.stages))):
+            above, nodes = nodes, np.empty((len(stage.keys), FEATURES), np.int32)
+            splitting.inherit(stage.parents, stage.weights, above, nodes)
+            keys = np.append(stage.keys, _SENTINEL)
+            this = splitting.Pass(
+                number, keys, nodes, source.means[number], *self.steps.at(number), source.price
+            )
+            splitting.code_splits(coder, splitter, Sweep.start(splitting.STENCIL), this, source.splits)
+            if self.filter and number in _FILTERED_STAGES:
+                changes = np.empty((len(nodes), 3), np.int32)
+                filtering.propose(
+                    self.filter.mlp.fork(), Sweep.start(filtering.STENCIL), this, changes, source.filters
+                )
+                filtering.apply(coder, this, changes)
+        rgb = np.empty((len(nodes), 3), np.uint8)
+        colorspace.to_rgb(nodes, not self.steps.luma, rgb)
+        return rgb
+
+
+@kernel
+def _code_root(coder: Coder, mean: Array, nodes: Array) -> None:
+    for channel in range(3):
+        nodes[0, channel] = code_plain(coder, 15, mean[0, channel] + (1 << 14)) - (1 << 14)

@@ -1,0 +1,84 @@
+"""What the multiscale networks share: layers that start from a prior, and the price of leaving it."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.optim import AdamW, Optimizer
+from torch.optim.lr_scheduler import LambdaLR, LRScheduler
+
+from o3d_nir.bitstream.multiscale.network import Network, Prior, Role
+from o3d_nir.bitstream.weights import Weights
+from o3d_nir.kernels.mlp import UNIT
+from o3d_nir.networks.fitting import Batch, Fittable, Schedule
+
+
+class Correctable(Fittable):
+    """The layers after a network's first, as a fixed prior plus a learned `change`.
+
+    A batch is a trace: the first layer's int16 outputs, and the targets. `data_loss` is the mean cost of a
+    sample in bits, or in what an error is worth in bits. The change is charged against `samples` of them,
+    and will be quantised in steps of 1 / `divisor`.
+    """
+
+    role: ClassVar[Role]
+
+    def __init__(self, prior: Prior | None = None, samples: float = 1e6, divisor: int = 64) -> None:
+        super().__init__()
+        weights = (prior or Network.shipped(self.role).prior).weights
+        tensors = [torch.tensor(level / weights.divisor, dtype=torch.float32) for level in weights.levels[2:]]
+        self.shapes = [tensor.shape for tensor in tensors]
+        self.start: Tensor
+        self.register_buffer("start", torch.cat([tensor.ravel() for tensor in tensors]))
+        self.change = nn.Parameter(torch.zeros_like(self.start))
+        self.samples, self.divisor = samples, divisor
+        self.rounding = False
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.layers(batch[0] / UNIT, batch[1])
+
+    def layers(self, features: Tensor, targets: Tensor) -> Tensor:
+        change = self.change
+        if self.rounding:
+            change = change + (torch.round(change * self.divisor) / self.divisor - change).detach()
+        *hidden, weight, bias = self.unflatten(self.start + change)
+        for layer in zip(hidden[::2], hidden[1::2], strict=True):
+            features = F.relu(F.linear(features, *layer))
+        return self.head(features, weight, bias, targets)
+
+    def head(self, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
+        return F.linear(features, weight, bias)
+
+    def data_loss(self, results: Tensor, targets: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def get_loss(self, results: Tensor, batch: Batch) -> Tensor:
+        # DeepCABAC spends almost nothing on a zero, about 7 bits on a rare 1, and 2 more on each doubling.
+        size = 2.2 * torch.log2(1 + 8 * self.divisor * self.change.abs()).sum()
+        return self.data_loss(results, batch[1]) + size / self.samples
+
+    def get_optimizer(self, schedule: Schedule) -> tuple[Optimizer, LRScheduler]:
+        return one_cycle(self, schedule)
+
+    def unflatten(self, flat: Tensor) -> list[Tensor]:
+        pieces = flat.split([shape.numel() for shape in self.shapes])
+        return [piece.view(shape) for piece, shape in zip(pieces, self.shapes, strict=True)]
+
+    def correction(self) -> Weights:
+        return Weights.quantise(
+            [piece.numpy() for piece in self.unflatten(self.change.detach().cpu())], self.divisor
+        )
+
+
+def one_cycle(network: nn.Module, schedule: Schedule, decay: float = 0.0) -> tuple[Optimizer, LRScheduler]:
+    """AdamW, with a rate that rises for a twentieth of the steps and then falls to zero."""
+    some = next(network.parameters())
+    # A CUDA graph would keep a number for ever, but reads a tensor anew at each step.
+    rate = some.new_tensor(schedule.learning_rate) if some.is_cuda else schedule.learning_rate
+    optimizer = AdamW(
+        network.parameters(), rate, (0.9, 0.99), 1e-12, decay, capturable=some.is_cuda, fused=True
+    )
+    return optimizer, LambdaLR(
+        optimizer, lambda step: min(20 * (step + 1), schedule.steps - step) / schedule.steps
+    )

@@ -1,0 +1,1 @@
+"""Trains the shipped priors on procedural clouds: `python -m o3d_nir.training`."""

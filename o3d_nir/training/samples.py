@@ -1,0 +1,101 @@
+"""One procedural cloud, coded by the real kernels, as training samples for each prior."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from o3d_nir.bitstream.interface import Box
+from o3d_nir.bitstream.multiscale import filtering, occupancy, splitting, upsampling
+from o3d_nir.bitstream.multiscale.color import ColorModel, Source, Steps
+from o3d_nir.bitstream.multiscale.colorspace import LEVEL
+from o3d_nir.bitstream.multiscale.geometry import GeometryModel, density_class
+from o3d_nir.bitstream.multiscale.network import Network, Role
+from o3d_nir.bitstream.multiscale.upsampling import SIDE, VOXEL
+from o3d_nir.cloud import Array
+from o3d_nir.kernels.keys import parents_of, to_keys
+from o3d_nir.kernels.trace import Trace
+from o3d_nir.training.capture import capture
+from o3d_nir.training.noise import log_uniform
+from o3d_nir.training.shapes import random_shape
+from o3d_nir.training.textures import paint
+
+_COLORED_VOXELS = 50_000
+_COLOR_SAMPLES = 6_000
+_TRACED_VOXELS = 64
+
+
+def write_samples(networks: Mapping[Role, Network], seed: tuple[int, int], root: Path) -> Path:
+    """Save one cloud's samples in a new folder. Files reach the trainer faster than a pipe does."""
+    folder = root / str(seed[1])
+    folder.mkdir()
+    for role, (inputs, targets) in cloud_samples(networks, seed).items():
+        np.save(folder / f"{role.name}.inputs.npy", inputs)
+        np.save(folder / f"{role.name}.targets.npy", targets)
+    return folder
+
+
+def cloud_samples(networks: Mapping[Role, Network], seed: tuple[int, ...]) -> dict[Role, tuple[Array, Array]]:
+    """For each network: int16 inputs and float16 targets, as it meets them with its present weights."""
+    rng = np.random.default_rng(seed)
+    shape = random_shape(rng)
+    taken = capture(rng, shape)
+    traces: dict[Role, list[Trace]] = {role: [] for role in networks}
+
+    def trace(role: Role, targets: int, share: float, capacity: int) -> Trace:
+        traces[role].append(Trace.of(networks[role].mlp.span(0), targets, share, capacity))
+        return traces[role][-1]
+
+    if occupancy.ROLE in networks:
+        for pitch in (VOXEL, _random_pitch(rng), _random_pitch(rng)):
+            model, box = GeometryModel(networks[occupancy.ROLE], 0, pitch), Box.around(taken.voxels)
+            cells = model.cells_of(taken.voxels, box)
+            # Sparse clouds have many more open decisions a voxel, and must not swamp the others.
+            share = min(30_000 / len(cells), 1) * (len(cells) / len(parents_of(cells)) / 4) ** 2
+            model.encode_cells(cells, box, trace(occupancy.ROLE, occupancy.TARGETS, share, 100_000))
+
+    if upsampling.ROLE in networks:
+        for _ in range(7):
+            voxels = taken.voxels + rng.integers(0, 1000, 3)
+            model, box = GeometryModel(networks[upsampling.ROLE], 0, _random_pitch(rng)), Box.around(voxels)
+            keys = model.cells_of(voxels, box)
+            density = density_class(len(voxels), len(keys), model.pitch)
+            recorder = trace(upsampling.ROLE, 2 * _TRACED_VOXELS, min(4000 / len(keys), 1), 4500)
+            upsampling.trace_cells(
+                model.octree.mlp, model.frame(keys, box, 0, density), to_keys(voxels - box.low), recorder
+            )
+
+    for _ in range(2 if networks.keys() - {occupancy.ROLE, upsampling.ROLE} else 0):
+        distance = np.abs(taken.voxels - rng.choice(taken.voxels)).max(1)
+        voxels = taken.voxels[distance <= np.quantile(distance, min(_COLORED_VOXELS / len(distance), 1))]
+        rgb, box = paint(rng, shape, (voxels - taken.shift) @ taken.turn.T), Box.around(voxels)
+        room = (_COLOR_SAMPLES / len(voxels), 2 * _COLOR_SAMPLES)
+        if splitting.EXACT_ROLE in networks:
+            source = replace(
+                Source.of(voxels, box, rgb, True),
+                splits=trace(splitting.EXACT_ROLE, splitting.TARGETS, *room),
+            )
+            ColorModel(Steps(), networks[splitting.EXACT_ROLE]).encode(source)
+        if splitting.LOSSY_ROLE in networks:
+            source = replace(
+                Source.of(voxels, box, rgb, False),
+                price=rng.uniform(0.07, 0.12),
+                splits=trace(splitting.LOSSY_ROLE, splitting.TARGETS, *room),
+                filters=trace(filtering.ROLE, filtering.TARGETS, 0.6 * room[0], room[1]),
+            )
+            step = log_uniform(rng, 3, 80) * LEVEL
+            steps = Steps(round(step), round(step * rng.uniform(0.9, 1.3)), int(rng.integers(250, 257)))
+            ColorModel(steps, networks[splitting.LOSSY_ROLE], networks[filtering.ROLE]).encode(source)
+
+    joined = {role: zip(*(one.samples for one in many), strict=True) for role, many in traces.items()}
+    return {
+        role: (np.concatenate(inputs), np.concatenate(targets).clip(-2048, 2048).astype(np.float16))
+        for role, (inputs, targets) in joined.items()
+    }
+
+
+def _random_pitch(rng: Generator) -> int:
+    pitch = log_uniform(rng, 1.6, SIDE)
+    return round(pitch) * VOXEL if rng.random() < 0.75 else round(log_uniform(rng, 1.1, SIDE) * VOXEL)

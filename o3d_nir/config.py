@@ -6,7 +6,7 @@ holds the options of `o3d-nir encode`. `dataset` matters only to `o3d-nir run`.
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 from pkgutil import resolve_name
@@ -180,13 +180,15 @@ def check_keys(keys: Iterable[Any], known: Collection[str], label: str) -> None:
 
 def _convert(kind: Any, keys: Keys, where: str) -> Section:
     check_keys(keys, [field.name for field in fields(kind)], f"key {where}.")
-    hints = get_type_hints(kind)
-    return {key: _typed(value, hints[key], f"{where}.{key}") for key, value in keys.items()}
+    hints, defaults = get_type_hints(kind), {field.name: field.default for field in fields(kind)}
+    return {key: _typed(value, hints[key], defaults[key], f"{where}.{key}") for key, value in keys.items()}
 
 
-def _typed(value: Any, hint: Any, where: str) -> Any:
-    if isinstance(hint, type) and is_dataclass(hint):
-        return build(hint, _mapping(value, where), where)
+def _typed(value: Any, hint: Any, default: Any, where: str) -> Any:
+    if is_dataclass(default) and not isinstance(
+        default, type
+    ):  # a group of keys, of which a few may be given
+        return replace(default, **_convert(type(default), _mapping(value, where), where))
     if isinstance(value, str) and value.startswith("["):  # run_pipeline.py leaves a list as text
         value = parse_yaml(value, f"the value of {where}")
     try:

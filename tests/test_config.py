@@ -1,9 +1,10 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
 from o3d_nir.config import config_names, load_options, parse_overrides
 from o3d_nir.encoder.interface import ENCODERS
+from o3d_nir.encoder.multiscale_geometry import MultiscaleGeometryEncoder
 from o3d_nir.encoder.options import Options
 from o3d_nir.errors import UsageError
 
@@ -63,6 +64,11 @@ def test_overrides_are_dotted_or_bare(config):
 def test_overrides_choose_models_without_a_config():
     overrides = parse_overrides(["rate=2", "model.name=Shape", "model.attribute.name=Paint"])
     assert load_options(None, overrides).geometry == Shape(rate=2)
+
+
+def test_one_key_of_a_group_leaves_the_others_alone():
+    default = MultiscaleGeometryEncoder().occupancy
+    assert load_options(None, {"model.occupancy.steps": 3}).geometry.occupancy == replace(default, steps=3)
 
 
 def test_given_options_beat_the_config(config):

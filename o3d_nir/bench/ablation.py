@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from o3d_nir.bench.plots import _sheet
+from o3d_nir.bench.plots import sheet
 from o3d_nir.bitstream.coordinate.geometry import GeometryModel
 from o3d_nir.bitstream.interface import MAX_EXTENT, Box
 from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
@@ -67,7 +67,7 @@ def plot(points: Sequence[Point], path: Path) -> None:
         ("(c) Threshold", "threshold", "tau", tau, "psnr", "D1 PSNR (dB)"),
         ("(c) Scaling ratio; dashed at the best D1", "threshold", "tau", tau, "ratio", "voxels out / in"),
     )
-    with _sheet(path, len(panels)) as row:
+    with sheet(path, len(panels)) as row:
         for axes, (title, study, x, xlabel, y, ylabel) in zip(row, panels, strict=True):
             for curve in dict.fromkeys(point.curve for point in points if point.study == study):
                 own = [point for point in points if (point.study, point.curve) == (study, curve)]

@@ -49,9 +49,9 @@ def plot_all(results: Sequence[Result], folder: Path) -> None:
         panels.sort(key=lambda panel: not panel[0].metrics)
         stem = Path(cloud).name
         for task, curves in panels:
-            with _sheet(folder / f"{stem}-{task.name}.png", 1) as (axes,):
+            with sheet(folder / f"{stem}-{task.name}.png", 1) as (axes,):
                 _draw(axes, task, curves, looks, f"{cloud}: {task.title.lower()}")
-        with _sheet(folder / f"{stem}.png", len(panels), cloud) as row:
+        with sheet(folder / f"{stem}.png", len(panels), cloud) as row:
             for axes, (task, curves) in zip(row, panels, strict=True):
                 _draw(axes, task, curves, looks, task.title)
 
@@ -63,7 +63,7 @@ def plot_clouds(results: Sequence[Result], path: Path) -> None:
         clouds.setdefault(result.cloud, []).append(result)
     looks = _looks(list(clouds))
     metrics = [metric for metric in ("d1_psnr", "y_psnr") if curve(results, metric)]
-    with _sheet(path, len(metrics) or 1) as row:
+    with sheet(path, len(metrics) or 1) as row:
         if not metrics:
             _bars(row[0], clouds, looks)
         for axes, metric in zip(row, metrics, strict=False):
@@ -71,7 +71,7 @@ def plot_clouds(results: Sequence[Result], path: Path) -> None:
 
 
 @contextmanager
-def _sheet(path: Path, panels: int, title: str = "") -> Iterator[list[Axes]]:
+def sheet(path: Path, panels: int, title: str = "") -> Iterator[list[Axes]]:
     columns = min(panels, 3)
     rows = math.ceil(panels / columns)
     with matplotlib.style.context(["default", _STYLE]):

@@ -1,6 +1,7 @@
 """Tells the user why a command is taking its time."""
 
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Lock
@@ -9,7 +10,9 @@ from typing import Any
 from numba.core import event
 
 from o3d_nir.cli.output import say
-from o3d_nir.progress import Progress, silent
+from o3d_nir.progress import Progress
+
+_PATIENCE, _LONG_WAIT = 10, 300  # seconds
 
 
 class _Announcer(event.Listener):
@@ -26,6 +29,24 @@ class _Announcer(event.Listener):
         """Nothing more to tell."""
 
 
+class _Forecast:
+    """A `Progress` that says once how long a stage will take, if that is long."""
+
+    def __init__(self) -> None:
+        self._starts: dict[str, tuple[float, int] | None] = {}
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        start = self._starts.setdefault(stage, (now, done))
+        if done >= total:
+            del self._starts[stage]
+        elif start and now - start[0] > _PATIENCE and done > start[1]:
+            self._starts[stage] = None
+            left = (now - start[0]) * (total - done) / (done - start[1])
+            if left > _LONG_WAIT:
+                say(f"{stage}: about {left // 3600:.0f} h {left % 3600 // 60:.0f} min to go")
+
+
 def announce_compiling() -> Any:
     """A context in which the first compilation is announced on stderr."""
     return event.install_listener("numba:compile", _Announcer())
@@ -33,9 +54,9 @@ def announce_compiling() -> Any:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """One bar a stage while stderr is a terminal. They vanish at the end."""
+    """One bar a stage while stderr is a terminal. They vanish at the end. A log gets a forecast instead."""
     if not sys.stderr.isatty():
-        yield silent
+        yield _Forecast()
         return
     from rich import progress as rich
     from rich.console import Console

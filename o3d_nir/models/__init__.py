@@ -1,1 +1,5 @@
 """The models that Open3D-ML can build. Importing this package registers them."""
+
+from o3d_nir.models.multiscale import MultiscaleAttribute, MultiscaleGeometry
+
+__all__ = ["MultiscaleAttribute", "MultiscaleGeometry"]

@@ -1,14 +1,21 @@
 """Open3D-ML's hooks, written once for every codec model."""
 
 from abc import ABC, abstractmethod
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import torch
 
-from o3d_nir.cloud import Cloud
+from o3d_nir.bitstream.grid import in_range, voxels_of
+from o3d_nir.bitstream.interface import Box
+from o3d_nir.cloud import Array, Cloud
 from o3d_nir.config import build_models
+from o3d_nir.encoder.grids import suited_grid
+from o3d_nir.encoder.interface import Part
 from o3d_nir.encoder.result import Encoded
+from o3d_nir.encoder.voxels import Groups, plan_chunks
+from o3d_nir.errors import InputError
 from o3d_nir.host import Config
 from o3d_nir.networks.fitting import Batch, Sampler
 from o3d_nir.samples import Sample, from_sample, to_sample
@@ -65,3 +72,26 @@ class CodecHooks(ABC):
         """Leave the stream, and the sample that it decodes to, in `inference_result`. One pass is enough."""
         self.inference_result = {"stream": results.data, "notes": results.notes, **to_sample(results.decoded)}
         return True
+
+
+def parts_of(cloud: Cloud) -> list[Part]:
+    """The cloud's voxels, on the grid and in the chunks that lossy coding would choose."""
+    return _cut(cloud)[2]
+
+
+def colored_parts(cloud: Cloud) -> tuple[list[Part], list[Array]]:
+    """The same parts, and for each the (n, 3) uint8 mean RGB of its voxels."""
+    if not cloud.has_color:
+        raise InputError("a colour model needs a cloud with the fields red, green and blue")
+    groups, chunks, parts = _cut(cloud)
+    means = groups.means(cloud.colors)
+    return parts, [means[chunk] for chunk in chunks]
+
+
+def _cut(cloud: Cloud) -> tuple[Groups, list[Array], list[Part]]:
+    voxels = voxels_of(cloud, suited_grid(cloud)[0])
+    groups = Groups.of(voxels, in_range(voxels))
+    chunks = plan_chunks(groups.voxels, Fraction(1))
+    if not chunks:
+        raise InputError("a network cannot learn from a cloud with no points")
+    return groups, chunks, [Part(Box.around(groups.voxels[chunk]), groups.voxels[chunk]) for chunk in chunks]

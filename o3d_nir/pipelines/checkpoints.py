@@ -7,15 +7,15 @@ no cloud can get another's networks. It holds the model's own coded weights, and
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from o3d_nir.cloud import Array
 from o3d_nir.config import DEFAULT_ATTRIBUTE, DEFAULT_GEOMETRY, build_models
-from o3d_nir.encoder.interface import Coded, ColorEncoder, GeometryEncoder, Job, Part
+from o3d_nir.encoder.interface import Coded, Job, Part
 from o3d_nir.encoder.options import Options
 from o3d_nir.files import atomic_output
 
@@ -52,23 +52,23 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
-class _Geometry:
-    model: GeometryEncoder
+class _Wrapper:
+    """Stands in for a model in all but `encode`."""
+
+    model: Any
     checkpoint: Checkpoint
 
-    def pitch(self, quality: float | None) -> Fraction:
-        return self.model.pitch(quality)
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.model, name)
 
+
+class _Geometry(_Wrapper):
     def encode(self, parts: Sequence[Part], job: Job) -> Coded:
         inputs = [part.voxels for part in parts]
         return self.checkpoint.run(self.model, inputs, job, partial(self.model.encode, parts))
 
 
-@dataclass(frozen=True)
-class _Color:
-    model: ColorEncoder
-    checkpoint: Checkpoint
-
+class _Color(_Wrapper):
     def encode(self, parts: Sequence[Part], colors: Sequence[Array], job: Job) -> Coded:
         inputs = [*(part.voxels for part in parts), *colors]
         return self.checkpoint.run(self.model, inputs, job, partial(self.model.encode, parts, colors))

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numba
@@ -153,3 +154,12 @@ def test_bars_are_drawn_on_a_terminal_only(terminal, capsys, monkeypatch):
     printed = capsys.readouterr()
     assert ("[red]fitting" in printed.err) == terminal
     assert not printed.out
+
+
+def test_a_log_is_told_once_how_long_a_long_stage_takes(capsys, monkeypatch):
+    with progress_bars() as progress:
+        for second in range(30):
+            monkeypatch.setattr(time, "monotonic", lambda second=second: second)
+            progress("short", second, 40)
+            progress("resumed", 5000 + second, 9000)
+    assert capsys.readouterr().err == "o3d-nir: resumed: about 1 h 6 min to go\n"

@@ -1,0 +1,33 @@
+"""The multiscale networks as Open3D-ML models."""
+
+import torch
+
+from o3d_nir.cloud import Cloud
+from o3d_nir.encoder import correction
+from o3d_nir.encoder.interface import Job
+from o3d_nir.host import BaseModel, register
+from o3d_nir.models.base import CodecHooks, colored_parts, parts_of
+from o3d_nir.networks.fitting import Sampler
+from o3d_nir.networks.multiscale_color import ColorNetwork
+from o3d_nir.networks.multiscale_geometry import GeometryNetwork
+
+_MIDDLE_QUALITY = 5.0
+
+
+@register
+class MultiscaleGeometry(CodecHooks, GeometryNetwork, BaseModel):
+    """Its batches are decisions of the cloud's exact octree."""
+
+    def sampler(self, cloud: Cloud) -> Sampler:
+        return correction.sampler(self.encoder.lesson(parts_of(cloud), Job()), torch.device("cpu"))
+
+
+@register
+class MultiscaleAttribute(CodecHooks, ColorNetwork, BaseModel):
+    """Its batches are colour differences of the cloud at the middle quality."""
+
+    def sampler(self, cloud: Cloud) -> Sampler:
+        job = Job(_MIDDLE_QUALITY)
+        sources = self.encoder.sources(*colored_parts(cloud), job)
+        lessons = self.encoder.study(self.encoder.start(job), sources, job)[1]
+        return correction.sampler(lessons[0], torch.device("cpu"))

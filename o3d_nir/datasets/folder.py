@@ -33,7 +33,8 @@ class CloudFolder(BaseDataset):
         settings = build(FolderSettings, keys, "dataset")
         if not dataset_path:
             raise UsageError("name the folder of clouds with --dataset_path, or dataset_path in the config")
-        super().__init__(dataset_path=str(dataset_path), seed=seed, **asdict(settings))
+        # The host's pipelines ask every dataset for `use_cache`. Their cache knows a cloud by its name alone.
+        super().__init__(dataset_path=str(dataset_path), seed=seed, use_cache=False, **asdict(settings))
         self.files = _find_clouds(Path(self.cfg.dataset_path), settings.pattern)
         self.label_to_names = self.get_label_to_names()
 

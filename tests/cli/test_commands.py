@@ -55,6 +55,7 @@ def test_an_empty_cloud_has_no_rate(cli):
 
 
 def test_info_accounts_for_every_byte(cli):
+    o3d_nir.write("scan.ply", np.random.default_rng(0).normal(0, 50, (500, 3)), force=True)
     cli(f"{ENCODE} --max-error 2")
     assert sum(strict_json(cli("info a.nir --json").out)["sections"].values()) == Path("a.nir").stat().st_size
     assert ["max", "error", "2"] in [line.split() for line in cli("info a.nir").out.splitlines()]

@@ -11,6 +11,7 @@ pytest.importorskip("open3d")
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from o3d_nir.datasets import CloudFolder
+from o3d_nir.demo.sample import knot
 from o3d_nir.models import MultiscaleGeometry
 from o3d_nir.pipelines import PointCloudCompression
 
@@ -76,3 +77,20 @@ def test_the_arguments_of_run_pipeline_py_are_understood():
 )
 def test_a_wrong_argument_is_explained(cli, arguments, status, cause):
     assert cause in cli(f"{RUN} {arguments}", status).err
+
+
+def test_a_checkpoint_replaces_the_fit_of_its_own_cloud_only():
+    def run(method, ckpt_path=None):
+        short = {"steps": 40}
+        model = MultiscaleGeometry(ckpt_path=ckpt_path, attribute={"splitting": short, "filtering": short})
+        pipeline = PointCloudCompression(model, CloudFolder("scans", pattern="a.*"), quality=9, force=True)
+        stages = set()
+        pipeline.progress = lambda stage, done, total: stages.add(stage.split()[0])
+        return getattr(pipeline, method)()[0].bytes, "fitting" in stages
+
+    o3d_nir.write("scans/a.ply", knot(48), force=True)
+    size, fitted = run("run_train")
+    assert fitted
+    assert run("run_train") == run("run_test", LOGS / "checkpoint") == (size, False)
+    o3d_nir.write("scans/a.ply", knot(47), force=True)
+    assert run("run_test", LOGS / "checkpoint")[1]

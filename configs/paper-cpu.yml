@@ -10,36 +10,36 @@ model:
   largest_cube: 16
   partition_bits: 0
   finest_period: 32
-  width: [40, 96]
-  hidden: [24, 64]
-  blocks: 3
+  width: [48, 80]
+  hidden: [40, 64]
+  blocks: 4
   beta: 0.5
-  sparsity: [4, 0.5]
+  sparsity: [2.5, 0.6]
   sparsity_warmup: 0.15
-  steps: 20000
+  steps: [14000, 22000]
   batch_size: 2048
-  learning_rate: 5.0e-3
+  learning_rate: 4.5e-3
   final_learning_rate: 1.0e-4
   decay: linear
   adam_beta2: 0.99
-  divisor: 32
+  divisor: [32, 40]
   settling: 0.25
 
   attribute:
     name: NIRAttribute
-    finest_period: 8
-    width: [40, 96]
-    hidden: [24, 64]
+    finest_period: 4
+    width: [48, 112]
+    hidden: [32, 64]
     blocks: 3
-    sparsity: [4, 0.5]
+    sparsity: [2, 0.25]
     sparsity_warmup: 0.15
-    steps: 10000
+    steps: [8000, 12000]
     batch_size: 2048
-    learning_rate: 5.0e-3
+    learning_rate: 4.5e-3
     final_learning_rate: 1.0e-4
     decay: linear
     adam_beta2: 0.99
-    divisor: 32
+    divisor: [32, 48]
     settling: 0.25
 
 pipeline:

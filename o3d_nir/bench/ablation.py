@@ -11,14 +11,16 @@ import numpy as np
 
 from o3d_nir.bench.plots import sheet
 from o3d_nir.bitstream.coordinate.geometry import GeometryModel
-from o3d_nir.bitstream.interface import MAX_EXTENT, Box
+from o3d_nir.bitstream.grid import in_range, voxels_of
+from o3d_nir.bitstream.interface import Box
 from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
 from o3d_nir.encoder.coordinate_color import NIRAttributeEncoder
 from o3d_nir.encoder.coordinate_geometry import NIRGeometryEncoder, cube_payloads
-from o3d_nir.encoder.coordinate_threshold import Candidates, to_tau
+from o3d_nir.encoder.coordinate_threshold import to_tau
+from o3d_nir.encoder.grids import suited_grid
 from o3d_nir.encoder.interface import Job, Part
+from o3d_nir.encoder.voxels import Groups
 from o3d_nir.errors import InputError
-from o3d_nir.kernels.keys import to_keys
 from o3d_nir.metrics import compare
 
 FREQUENCIES = (0, 3, 6, 12)
@@ -56,7 +58,7 @@ def ablate(
                 replace(attribute, frequencies=frequencies, finest_period=0), part, colors, job
             )
         for curve, beta in BETAS.items():
-            yield from _geometry_points(replace(geometry, beta=beta), curve, part, job)
+            yield from _geometry_points(replace(geometry, beta=beta, threshold=None), curve, part, job)
 
 
 def plot(points: Sequence[Point], path: Path) -> None:
@@ -81,17 +83,12 @@ def plot(points: Sequence[Point], path: Path) -> None:
 
 
 def _voxelised(cloud: Cloud) -> tuple[Array, Array]:
-    """The sorted voxels, and their colours."""
-    positions = cloud.positions
-    if not cloud.has_color or not len(cloud):
+    """The sorted voxels on the grid that lossy coding would choose, and their colours."""
+    voxels = voxels_of(cloud, suited_grid(cloud)[0])
+    groups = Groups.of(voxels, in_range(voxels))
+    if not cloud.has_color or not len(groups.voxels):
         raise InputError("the ablations need a cloud with points and colour")
-    if not ((positions == np.rint(positions)) & (positions >= 0) & (positions < MAX_EXTENT)).all():
-        raise InputError(
-            f"the ablations need a voxelised cloud: whole coordinates from 0 to {MAX_EXTENT - 1}"
-        )
-    voxels = positions.astype(np.int64)
-    rows = np.unique(to_keys(voxels), return_index=True)[1]
-    return voxels[rows], cloud.colors[rows]
+    return groups.voxels, groups.means(cloud.colors)
 
 
 def _cloud(voxels: Array, *channels: Array) -> Cloud:
@@ -110,8 +107,7 @@ def _color_point(encoder: NIRAttributeEncoder, part: Part, colors: Array, job: J
 
 def _geometry_points(encoder: NIRGeometryEncoder, curve: str, part: Part, job: Job) -> Iterator[Point]:
     field = encoder.fit([part], job)
-    candidates = Candidates.likeliest(field, [part], job.progress)
-    best = candidates.best_threshold(job.progress)
+    best, candidates = encoder.choose_threshold(field, [part], job.progress)
     size = len(GeometryModel(field, best).to_bytes()) + len(cube_payloads([part], field.cube_bits)[0])
     bpp = 8 * size / len(part.voxels)
 

@@ -12,7 +12,7 @@ from o3d_nir.files import check_output
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("input", type=Path, metavar="IN", help="a voxelised cloud with colour")
+    add("input", type=Path, metavar="IN", help="a cloud with colour")
     add("--out", type=Path, default=Path("ablation"), metavar="FOLDER", help="(default: ablation)")
     add("--qualities", type=float, nargs="+", default=[1, 4, 7], metavar="Q", help="(default: 1 4 7)")
     add("--effort", choices=get_args(Effort), default="fast", help="(default: fast, a quarter of the steps)")

@@ -17,7 +17,7 @@ from o3d_nir.bitstream.coordinate.network import TAG_BYTES, Network
 from o3d_nir.bitstream.coordinate.program import WEIGHT_FRACTION
 from o3d_nir.bitstream.weights import Weights
 from o3d_nir.cloud import Array
-from o3d_nir.encoder.interface import Job
+from o3d_nir.encoder.interface import Job, Part
 from o3d_nir.errors import UsageError
 from o3d_nir.networks.coordinate import CoordinateNetwork, Decay, Recipe
 from o3d_nir.networks.fitting import Runtime, Sampler, Schedule, find_device, fit
@@ -53,6 +53,11 @@ class Plan:
     architecture: Architecture
     recipe: Recipe
     schedule: Schedule
+
+
+def joined(parts: Sequence[Part]) -> tuple[Array, Frame]:
+    """One network serves all chunks, so it sees their voxels together, in one frame."""
+    return np.concatenate([part.voxels for part in parts]), Frame.around([part.box for part in parts])
 
 
 @dataclass(frozen=True, kw_only=True)

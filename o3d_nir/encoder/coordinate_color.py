@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from o3d_nir.bitstream.coordinate.color import MODEL, ColorModel
-from o3d_nir.bitstream.coordinate.layout import Frame
 from o3d_nir.cloud import Array
-from o3d_nir.encoder.coordinate import CoordinateEncoder, Graded
+from o3d_nir.encoder.coordinate import CoordinateEncoder, Graded, joined
 from o3d_nir.encoder.interface import Coded, Job, Part
 from o3d_nir.networks.coordinate import ColorNetwork
 from o3d_nir.networks.coordinate_sampling import ColorSampler
@@ -27,8 +26,7 @@ class NIRAttributeEncoder(CoordinateEncoder):
     divisor: Graded = 4096
 
     def encode(self, parts: Sequence[Part], colors: Sequence[Array], job: Job) -> Coded:
-        voxels, targets = np.concatenate([part.voxels for part in parts]), np.concatenate(colors)
-        frame = Frame.around([part.box for part in parts])
+        (voxels, frame), targets = joined(parts), np.concatenate(colors)
         plan = self.plan(frame, len(voxels), job)
         sampler = ColorSampler(voxels, targets, frame, self.batch_size, find_device(job.device))
         model = ColorModel(self._fit(plan, ColorNetwork, sampler, [voxels, targets], job))

@@ -6,17 +6,20 @@ from fractions import Fraction
 from functools import partial
 
 import numpy as np
+import torch
 
 from o3d_nir.bitstream.coordinate import cubes
 from o3d_nir.bitstream.coordinate.geometry import MODEL, GeometryModel, OccupancyField
 from o3d_nir.bitstream.coordinate.layout import MAX_BITS, Frame
-from o3d_nir.encoder.coordinate import CoordinateEncoder, Graded
+from o3d_nir.cloud import Array
+from o3d_nir.encoder.coordinate import CoordinateEncoder, Graded, joined
 from o3d_nir.encoder.coordinate_threshold import Candidates, to_threshold
 from o3d_nir.encoder.interface import Coded, Job, Part
 from o3d_nir.errors import UsageError
 from o3d_nir.networks.coordinate import OccupancyNetwork
 from o3d_nir.networks.coordinate_sampling import OccupancySampler
 from o3d_nir.networks.fitting import find_device
+from o3d_nir.progress import Progress
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,11 +37,13 @@ class NIRGeometryEncoder(CoordinateEncoder):
     largest_cube: int = 1 << cubes.MAX_CUBE_BITS
     beta: float = 0.5
     threshold: float | None = None
+    largest_ratio: float = 16
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_range("partition_bits", 0, MAX_BITS)
         self._check_range("beta", 0, 0.99)
+        self._check_range("largest_ratio", 1, 4096)
         if self.threshold is not None:
             self._check_range("threshold", 1e-6, 1 - 1e-6)
         sides = [1 << bits for bits in range(cubes.MAX_CUBE_BITS + 1)]
@@ -50,24 +55,30 @@ class NIRGeometryEncoder(CoordinateEncoder):
 
     def encode(self, parts: Sequence[Part], job: Job) -> Coded:
         field = self.fit(parts, job)
-        if self.threshold is None:
-            candidates = Candidates.likeliest(field, parts, job.progress)
-            threshold = candidates.best_threshold(job.progress)
-        else:
-            threshold = to_threshold(self.threshold)
-            candidates = Candidates.above(threshold, field, parts, job.progress)
+        threshold, candidates = self.choose_threshold(field, parts, job.progress)
         shared = GeometryModel(field, threshold).to_bytes()
         return Coded(MODEL, shared, cube_payloads(parts, field.cube_bits), candidates.decoded(threshold))
 
     def fit(self, parts: Sequence[Part], job: Job) -> OccupancyField:
         """The quantised network, as the decoder will run it."""
-        voxels = np.concatenate([part.voxels for part in parts])
-        frame = Frame.around([part.box for part in parts])
+        voxels, frame = joined(parts)
         plan, bits = self.plan(frame, len(voxels), job), self.cube_bits(frame)
-        sampler = OccupancySampler(voxels, frame, bits, self.beta, self.batch_size, find_device(job.device))
+        sampler = self.sampler(voxels, frame, find_device(job.device))
         build = partial(OccupancyNetwork, alpha=1 - sampler.beta)
         network = self._fit(plan, build, sampler, [voxels, np.array([bits, sampler.beta])], job)
         return OccupancyField(network, bits)
+
+    def sampler(self, voxels: Array, frame: Frame, device: torch.device) -> OccupancySampler:
+        return OccupancySampler(voxels, frame, self.cube_bits(frame), self.beta, self.batch_size, device)
+
+    def choose_threshold(
+        self, field: OccupancyField, parts: Sequence[Part], progress: Progress
+    ) -> tuple[int, Candidates]:
+        if self.threshold is not None:
+            threshold = to_threshold(self.threshold)
+            return threshold, Candidates.collect(field, parts, progress, floor=threshold)
+        candidates = Candidates.collect(field, parts, progress, ratio=self.largest_ratio)
+        return candidates.best_threshold(self.largest_ratio, progress), candidates
 
     def cube_bits(self, frame: Frame) -> int:
         """N - T, unless that gives cubes above `largest_cube`."""

@@ -14,12 +14,12 @@ from o3d_nir.cloud import Array
 from o3d_nir.encoder.interface import Part
 from o3d_nir.encoder.nearest import nearest
 from o3d_nir.kernels.keys import to_keys, to_voxels
-from o3d_nir.progress import Progress, silent
+from o3d_nir.progress import Progress
 
-LOWEST_RATIO, HIGHEST_RATIO = 1 / 8, 16
-"""The search's range, in decoded voxels for each original one."""
+_LOWEST_RATIO = 1 / 8
 
 _BISECTIONS = 10
+_ENOUGH_QUERIES = 1 << 19
 
 
 def to_threshold(tau: float) -> int:
@@ -44,17 +44,12 @@ class Candidates:
     floor: int
 
     @classmethod
-    def likeliest(cls, field: OccupancyField, parts: Sequence[Part], progress: Progress = silent) -> Self:
-        """As many as the search can want."""
-        return cls.above(-HIGHEST, field, parts, progress, HIGHEST_RATIO)
-
-    @classmethod
-    def above(
+    def collect(
         cls,
-        floor: int,
         field: OccupancyField,
         parts: Sequence[Part],
         progress: Progress,
+        floor: int = -HIGHEST,
         ratio: float = math.inf,
     ) -> Self:
         """Score every voxel of the parts' cubes. The floor rises when it leaves more than `ratio` a point."""
@@ -86,21 +81,22 @@ class Candidates:
         counts = sum(np.bincount(ALWAYS - scores, minlength=ALWAYS + HIGHEST + 1) for scores in self.scores)
         return [max(_threshold_for(counts, ratio * len(self.original)), self.floor) for ratio in ratios]
 
-    def errors(self, threshold: int) -> tuple[float, float]:
+    def _errors(self, threshold: int) -> tuple[float, float]:
         """The mean squared distance from the original to the decoded cloud, and back. D1 is the larger."""
         decoded = np.sort(np.concatenate(self._passing(threshold)), kind="stable")
-        missed, added = nearest(self.original, decoded), nearest(decoded, self.original)
+        sample = decoded[:: max(len(decoded) // _ENOUGH_QUERIES, 1)]
+        missed, added = nearest(self.original, decoded), nearest(sample, self.original)
         return float(missed.squares.mean()), float(added.squares.mean())
 
-    def best_threshold(self, progress: Progress = silent) -> int:
+    def best_threshold(self, largest_ratio: float, progress: Progress) -> int:
         """More voxels lower the first error and raise the second, so D1 is least where they cross."""
-        ladder = self.thresholds(np.geomspace(LOWEST_RATIO, HIGHEST_RATIO, (1 << _BISECTIONS) - 1))
+        ladder = self.thresholds(np.geomspace(_LOWEST_RATIO, largest_ratio, (1 << _BISECTIONS) - 1))
         tried: dict[int, tuple[float, float]] = {}
         low, high = -1, len(ladder)
         for done in range(1, _BISECTIONS + 1):
             middle = (low + high) // 2
             threshold = ladder[middle]
-            missed, added = tried[threshold] = tried.get(threshold) or self.errors(threshold)
+            missed, added = tried[threshold] = tried.get(threshold) or self._errors(threshold)
             low, high = (middle, high) if missed > added else (low, middle)
             progress("choosing the threshold", done, _BISECTIONS)
         return min(tried, key=lambda threshold: max(tried[threshold]))

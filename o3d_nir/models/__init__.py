@@ -1,5 +1,6 @@
 """The models that Open3D-ML can build. Importing this package registers them."""
 
+from o3d_nir.models.coordinate import NIRAttribute, NIRGeometry
 from o3d_nir.models.multiscale import MultiscaleAttribute, MultiscaleGeometry
 
-__all__ = ["MultiscaleAttribute", "MultiscaleGeometry"]
+__all__ = ["MultiscaleAttribute", "MultiscaleGeometry", "NIRAttribute", "NIRGeometry"]

@@ -87,7 +87,6 @@ class CoordinateNetwork(Fittable):
 
     def __init__(self, architecture: Architecture, recipe: Recipe) -> None:
         super().__init__()
-        self.recipe = recipe
         width = architecture.width
         self.layers = nn.Sequential(
             PositionalEncoding(architecture.frequencies, architecture.pi),
@@ -96,7 +95,13 @@ class CoordinateNetwork(Fittable):
             *(ResidualBlock(width, architecture.hidden) for _ in range(architecture.blocks)),
             nn.Linear(width, architecture.outputs),
         )
-        self.register_buffer("penalty", torch.tensor(0.0 if recipe.warmup else recipe.penalty))
+        self.register_buffer("penalty", torch.zeros(()))
+        self.follow(recipe)
+
+    def follow(self, recipe: Recipe) -> None:
+        """Get ready for the first step of `recipe`."""
+        self.recipe = recipe
+        self.penalty.fill_(0 if recipe.warmup else recipe.penalty)
 
     def forward(self, batch: Batch) -> Tensor:
         return self.layers(batch[0])

@@ -31,6 +31,5 @@ def test_one_command_gives_the_three_ablations(cli):
 
 def test_other_models_and_clouds_are_refused(cli):
     assert "NIRGeometry" in cli("ablate scan.ply --config multiscale", status=2).err
-    cloud = o3d_nir.read("scan.ply")
-    o3d_nir.write("shifted.ply", cloud.with_fields({"x": cloud["x"] + 0.5}))
-    assert "voxelised" in cli("ablate shifted.ply", status=1).err
+    o3d_nir.write("bare.ply", o3d_nir.read("scan.ply").select([]))
+    assert "colour" in cli("ablate bare.ply", status=1).err

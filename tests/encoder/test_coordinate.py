@@ -1,15 +1,23 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
+import o3d_nir
+from o3d_nir.bitstream.container import Stream
+from o3d_nir.bitstream.coordinate.color import ColorModel
 from o3d_nir.bitstream.coordinate.geometry import GeometryModel
 from o3d_nir.bitstream.coordinate.layout import Frame
-from o3d_nir.bitstream.interface import Box, find_decoder
+from o3d_nir.bitstream.interface import Box
+from o3d_nir.demo.sample import knot
 from o3d_nir.encoder.coordinate_color import NIRAttributeEncoder
 from o3d_nir.encoder.coordinate_geometry import NIRGeometryEncoder
+from o3d_nir.encoder.encode import encode_cloud
 from o3d_nir.encoder.interface import Job, Part
+from o3d_nir.encoder.options import Options
 from o3d_nir.errors import InputError, UsageError
 
 SMALL = {
@@ -55,7 +63,7 @@ def coded():
 
 
 def test_the_decoder_finds_the_voxels_that_the_encoder_announced(coded):
-    decoded = decode(find_decoder(coded.model)(coded.shared), coded.payloads, PARTS)
+    decoded = decode(GeometryModel.from_bytes(coded.shared), coded.payloads, PARTS)
     assert all(map(np.array_equal, decoded, coded.decoded))
     assert d1(decoded) < 0.6
 
@@ -90,7 +98,7 @@ def test_the_same_fit_is_taken_over(coded):
 
 def test_colour_is_learnt_and_decodes_as_announced():
     result = COLOR.encode(PARTS, COLORS, JOB)
-    model = find_decoder(result.model)(result.shared)
+    model = ColorModel.from_bytes(result.shared)
     for each, announced, original in zip(PARTS, result.decoded, COLORS, strict=True):
         assert np.array_equal(model.decode(b"", each.box, each.voxels), announced)
         assert np.abs(announced - original.astype(int)).mean() < 5
@@ -119,7 +127,7 @@ def test_a_checkpoint_serves_only_its_own_fit(tmp_path):
 def test_lone_voxels_come_back_within_their_cubes(voxels):
     parts = [part(np.array(voxels))]
     result = replace(GEOMETRY, steps=20).encode(parts, JOB)
-    (decoded,) = decode(find_decoder(result.model)(result.shared), result.payloads, parts)
+    (decoded,) = decode(GeometryModel.from_bytes(result.shared), result.payloads, parts)
     assert np.array_equal(decoded, result.decoded[0])
     assert np.array_equal(np.unique(decoded >> 3, axis=0), np.array(voxels) >> 3)
 
@@ -159,3 +167,24 @@ def test_keys_follow_quality_effort_and_the_frame():
 def test_a_bad_key_is_named(keys):
     with pytest.raises(UsageError, match=next(iter(keys))):
         NIRGeometryEncoder(**keys)
+
+
+@pytest.mark.parametrize(
+    ("geometry", "attribute", "names"),
+    [(GEOMETRY, COLOR, {"nirg", "nirc"}), (GEOMETRY, None, {"nirg", "msc"}), (None, COLOR, {"msg", "nirc"})],
+)
+def test_either_colour_model_works_on_either_geometry(geometry, attribute, names):
+    cloud = knot(48)
+    data = encode_cloud(cloud, Options(quality=7, geometry=geometry, attribute=attribute)).data
+    assert {section.model.name for section in Stream.from_bytes(data).sections} >= names
+    quality = o3d_nir.compare(cloud, o3d_nir.decode(data), d2=False)
+    assert quality.mean_error < 1 and quality.y_psnr > 15
+
+
+def test_another_process_decodes_the_same_cloud_without_torch(tmp_path):
+    encoded = encode_cloud(knot(48), Options(quality=5, geometry=GEOMETRY, attribute=COLOR))
+    (tmp_path / "knot.nir").write_bytes(encoded.data)
+    script = "import sys, o3d_nir; o3d_nir.write(sys.argv[2], o3d_nir.decode(sys.argv[1]))"
+    script += "; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script, tmp_path / "knot.nir", tmp_path / "knot.ply"], check=True)
+    assert o3d_nir.read(tmp_path / "knot.ply") == encoded.decoded

@@ -1,0 +1,60 @@
+"""The paper's coordinate networks as Open3D-ML models.
+
+Some keys depend on the cloud and the quality, which a model does not know when it is built. Its own network
+is therefore that of a 10-bit cloud at quality 5. The pipeline's encoder builds one for each cloud.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from o3d_nir.bitstream.coordinate.layout import Frame
+from o3d_nir.cloud import Cloud
+from o3d_nir.encoder.coordinate import CoordinateEncoder, joined
+from o3d_nir.encoder.interface import Job
+from o3d_nir.host import BaseModel, register
+from o3d_nir.models.base import CodecHooks, colored_parts, parts_of
+from o3d_nir.networks.coordinate import ColorNetwork, OccupancyNetwork
+from o3d_nir.networks.coordinate_sampling import ColorSampler
+from o3d_nir.networks.fitting import Sampler
+
+_FRAME, _POINTS, _JOB = Frame((0, 0, 0), 10), 800_000, Job(quality=5)
+
+
+def _arguments(encoder: CoordinateEncoder) -> dict[str, Any]:
+    plan = encoder.plan(_FRAME, _POINTS, _JOB)
+    return {"architecture": plan.architecture, "recipe": plan.recipe}
+
+
+@register
+class NIRGeometry(CodecHooks, OccupancyNetwork, BaseModel):
+    """Its batches are voxels of the cloud's non-empty cubes, with their occupancy."""
+
+    @staticmethod
+    def network_arguments(encoder: Any) -> dict[str, Any]:
+        return {**_arguments(encoder), "alpha": 1 - encoder.beta}
+
+    def sampler(self, cloud: Cloud) -> Sampler:
+        """Also sets the loss's alpha and penalty for this cloud."""
+        voxels, frame = joined(parts_of(cloud))
+        sampler = self.encoder.sampler(voxels, frame, torch.device("cpu"))
+        self.alpha = 1 - sampler.beta
+        self.follow(self.encoder.plan(frame, len(voxels), _JOB).recipe)
+        return sampler
+
+
+@register
+class NIRAttribute(CodecHooks, ColorNetwork, BaseModel):
+    """Its batches are the cloud's voxels, with their colours."""
+
+    network_arguments = staticmethod(_arguments)
+
+    def sampler(self, cloud: Cloud) -> Sampler:
+        """Also sets the loss's penalty for this cloud."""
+        parts, colors = colored_parts(cloud)
+        voxels, frame = joined(parts)
+        self.follow(self.encoder.plan(frame, len(voxels), _JOB).recipe)
+        return ColorSampler(
+            voxels, np.concatenate(colors), frame, self.encoder.batch_size, torch.device("cpu")
+        )

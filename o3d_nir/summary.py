@@ -16,13 +16,14 @@ class Summary:
     rows_in: int
     rows_out: int
     losses: tuple[str, ...]
-    quality: Comparison | None  # None if nothing was lost, or no point is left to measure
+    quality: Comparison | None  # None if positions and colours are exact, or no point is left
     seconds: float
     notes: tuple[str, ...]
 
 
 def summarize(cloud: Cloud, encoded: Encoded, seconds: float, input_bytes: int | None = None) -> Summary:
     size, losses = len(encoded.data), describe(encoded.data).losses
+    distorted = {"geometry", "color"} & set(losses) and len(encoded.decoded)
     return Summary(
         bytes=size,
         ratio=None if input_bytes is None else input_bytes / size,
@@ -30,7 +31,7 @@ def summarize(cloud: Cloud, encoded: Encoded, seconds: float, input_bytes: int |
         rows_in=len(cloud),
         rows_out=len(encoded.decoded),
         losses=losses,
-        quality=compare(cloud, encoded.decoded, d2=False) if losses and len(encoded.decoded) else None,
+        quality=compare(cloud, encoded.decoded, d2=False) if distorted else None,
         seconds=seconds,
         notes=encoded.notes,
     )

@@ -111,6 +111,11 @@ def test_a_wrong_file_is_explained_in_one_line(config, text, message):
     assert "\n" not in str(caught.value)
 
 
+@pytest.mark.parametrize("name", config_names())
+def test_each_shipped_config_loads_by_name(name):
+    assert load_options(name).geometry.pitch(5) > 0
+
+
 def test_a_missing_config_lists_those_that_exist():
     assert "multiscale" in config_names()
     with pytest.raises(UsageError, match="multiscale"):

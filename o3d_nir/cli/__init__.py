@@ -73,6 +73,8 @@ def _dispatch(argv: list[str]) -> None:
         args.unknown = unknown
         module.run(args)
     elif parser.parse_args(argv).version:
-        print(parser.prog, import_module("importlib.metadata").version("o3d-nir"))
+        from importlib.metadata import version
+
+        print(parser.prog, version("o3d-nir"))
     else:
         parser.error(f"choose a command from {', '.join(COMMANDS)}")

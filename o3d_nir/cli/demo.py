@@ -9,7 +9,7 @@ from o3d_nir.cli import arguments
 from o3d_nir.cli.output import show_table
 from o3d_nir.files import atomic_output, check_output
 
-_QUALITIES = {"exact": None, "quality-6": 6, "quality-2": 2}
+_QUALITIES = {"exact": None, "quality-7": 7, "quality-4": 4}
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -62,9 +62,9 @@ def run(args: Namespace) -> None:
         cloud = read(args.input, points_only=args.points_only)
         input_bytes = args.input.stat().st_size
         encoded = encode_cloud(cloud, options, progress)
-    summary = summarize(cloud, encoded, time.perf_counter() - start, input_bytes)
     with atomic_output(args.output, args.force) as file:
         file.write(encoded.data)
+    summary = summarize(cloud, encoded, time.perf_counter() - start, input_bytes)
     if args.json:
         show_json(summary)
     else:

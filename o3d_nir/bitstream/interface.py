@@ -5,6 +5,7 @@ Voxels are (n, 3) int64 grid coordinates, without repeats, sorted by x, then y, 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -15,6 +16,14 @@ from o3d_nir.errors import StreamError
 
 MAX_EXTENT = 1 << 20
 """The most voxels that a box given to a model spans along an axis."""
+
+
+class Task(IntEnum):
+    """What a section's model does. Other numbers are for later additions."""
+
+    GEOMETRY = 0
+    COLOR = 1
+    FIELDS = 2
 
 
 class ModelId(NamedTuple):
@@ -38,6 +47,10 @@ class Box:
         """(3,) int64: voxels along each axis."""
         return np.subtract(self.high, self.low) + 1
 
+    def holds(self, voxels: Array) -> bool:
+        around = Box.around(voxels) if len(voxels) else self
+        return bool(np.all(np.less_equal(self.low, around.low) & np.less_equal(around.high, self.high)))
+
 
 class GeometryDecoder(Protocol):
     """Built from the bytes that a stream's chunks share. `decode` runs on several threads at once."""
@@ -54,18 +67,20 @@ class ColorDecoder(Protocol):
 
 
 _DECODERS = {
-    ModelId("msg", 1): "o3d_nir.bitstream.multiscale.geometry:GeometryModel.from_bytes",
-    ModelId("msc", 1): "o3d_nir.bitstream.multiscale.color:ColorModel.from_bytes",
-    ModelId("nirg", 1): "o3d_nir.bitstream.coordinate.geometry:GeometryModel.from_bytes",
-    ModelId("nirc", 1): "o3d_nir.bitstream.coordinate.color:ColorModel.from_bytes",
+    (Task.GEOMETRY, "msg", 1): "multiscale.geometry:GeometryModel.from_bytes",
+    (Task.COLOR, "msc", 1): "multiscale.color:ColorModel.from_bytes",
+    (Task.GEOMETRY, "nirg", 1): "coordinate.geometry:GeometryModel.from_bytes",
+    (Task.COLOR, "nirc", 1): "coordinate.color:ColorModel.from_bytes",
+    (Task.FIELDS, "lzma", 1): "columns:ColumnsModel",
 }
 
 
-def find_decoder(model: ModelId) -> Callable[[bytes], Any]:
+def find_decoder(task: int, model: ModelId) -> Callable[[bytes], Any]:
     """What builds the named model's decoder from its shared bytes."""
-    if model not in _DECODERS:
-        raise StreamError(
-            f"the stream needs the model {model.name!r}, version {model.version}, which is not installed; "
-            "upgrade o3d-nir"
-        )
-    return resolve_name(_DECODERS[model])  # type: ignore[no-any-return]
+    for key, path in _DECODERS.items():
+        if key == (task, *model):
+            return resolve_name(f"{__package__}.{path}")  # type: ignore[no-any-return]
+    raise StreamError(
+        f"the stream needs the model {model.name!r}, version {model.version}, which is not installed; "
+        "upgrade o3d-nir"
+    )

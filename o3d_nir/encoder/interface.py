@@ -14,7 +14,7 @@ from o3d_nir.progress import Progress, silent
 
 Effort = Literal["fast", "default", "max"]
 
-LOWEST_QUALITY, HIGHEST_QUALITY = -3.0, 12.0
+LOWEST_QUALITY, HIGHEST_QUALITY = -4.0, 16.0
 """Users name qualities from 1 to 9. The search for a rate tries any real number in this wider range."""
 
 ENCODERS = {

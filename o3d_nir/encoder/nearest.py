@@ -13,38 +13,42 @@ from o3d_nir.cloud import Array
 from o3d_nir.kernels.jit import kernel
 from o3d_nir.kernels.keys import to_keys, to_voxels
 
-_OFFSETS = np.array(list(product(range(-4, 5), repeat=3)), np.int64)
+_OFFSETS = np.array(list(product(range(-6, 7), repeat=3)), np.int64)
 _SQUARES = (_OFFSETS**2).sum(axis=1)
-_SHELLS = [(square, to_keys(_OFFSETS[square == _SQUARES])) for square in range(25) if square in _SQUARES]
+_SHELLS = [(square, to_keys(_OFFSETS[square == _SQUARES])) for square in range(49) if square in _SQUARES]
 
 
 class Nearest(NamedTuple):
-    """For each query: its squared distance, one nearest target, and the mean value of all that are as near."""
+    """Each query's squared distance, and every (query, target) pair at that distance, as two index arrays."""
 
     squares: Array
-    target: Array
-    mean: Array
+    pairs: tuple[Array, Array]
+
+    @property
+    def target(self) -> Array:
+        """One nearest target for each query."""
+        target = np.empty(len(self.squares), np.int64)
+        target[self.pairs[0]] = self.pairs[1]
+        return target
 
 
-def nearest(queries: Array, targets: Array, values: Array | None = None) -> Nearest:
-    """Both sets are sorted keys in one frame. `values` is (targets, k), of any real type."""
-    values = np.empty((len(targets), 0), np.float32) if values is None else values.astype(np.float32)
-    squares, index = np.zeros(len(queries), np.int64), np.zeros(len(queries), np.int64)
-    total, ties = np.zeros((len(queries), values.shape[1]), np.float32), np.zeros(len(queries), np.float32)
+def nearest(queries: Array, targets: Array) -> Nearest:
+    """Both sets are sorted keys in one frame."""
+    squares = np.full(len(queries), -1)
     rest = np.arange(len(queries))
+    pairs = [np.empty((2, 0), np.int64)]
     for square, offsets in _SHELLS:
-        squares[rest] = square
-        _match(queries[rest], rest, offsets, targets, values, Nearest(squares, index, total), ties)
-        rest = rest[ties[rest] == 0]
+        keys, found = queries[rest], np.empty((2, len(rest)), np.int64)
+        for offset in offsets if len(rest) else ():
+            query, target = found[:, : _join(keys, offset, targets, found)]
+            pairs.append(np.stack([rest[query], target]))
+            squares[pairs[-1][0]] = square
+        rest = rest[squares[rest] < 0]
     if len(rest):
-        squares[rest], index[rest] = _search_tree(queries[rest], targets)
-        total[rest], ties[rest] = values[index[rest]], 1
-    return Nearest(squares, index, total / ties[:, None])
-
-
-def d1_mse(first: Array, second: Array) -> float:
-    """The worse of the two mean squared distances between sets of sorted keys."""
-    return float(max(nearest(first, second).squares.mean(), nearest(second, first).squares.mean()))
+        squares[rest], target = _search_tree(queries[rest], targets)
+        pairs.append(np.stack([rest, target]))
+    query, target = np.concatenate(pairs, axis=1)
+    return Nearest(squares, (query, target))
 
 
 def _search_tree(queries: Array, targets: Array) -> tuple[Array, Array]:
@@ -56,21 +60,19 @@ def _search_tree(queries: Array, targets: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _match(keys: Array, rows: Array, offsets: Array, targets: Array, values: Array, sums: Nearest, ties: Array) -> None:
-    for offset in offsets:
-        at = 0
-        for i in range(len(keys)):
-            wanted = keys[i] + offset
-            stride = 1
-            while at + stride < len(targets) and targets[at + stride] <= wanted:
+def _join(keys: Array, offset: int, targets: Array, found: Array) -> int:
+    """List the (i, j) with keys[i] + offset == targets[j] in `found`, by galloping. Returns their number."""
+    at = count = 0
+    for i in range(len(keys)):
+        wanted = keys[i] + offset
+        stride = 1
+        while at + stride < len(targets) and targets[at + stride] <= wanted:
+            at += stride
+            stride *= 2
+        while stride > 1:
+            stride >>= 1
+            if at + stride < len(targets) and targets[at + stride] <= wanted:
                 at += stride
-                stride *= 2
-            while stride > 1:
-                stride >>= 1
-                if at + stride < len(targets) and targets[at + stride] <= wanted:
-                    at += stride
-            if targets[at] == wanted:
-                sums.target[rows[i]] = at
-                ties[rows[i]] += 1
-                for channel in range(values.shape[1]):
-                    sums.mean[rows[i], channel] += values[at, channel]
+        found[0, count], found[1, count] = i, at
+        count += targets[at] == wanted
+    return count

@@ -55,6 +55,11 @@ class Options:
     def keeps_order(self) -> bool:
         return not (self.any_order or any(map(self._given, (*_QUALITIES, "bpp", "voxel_size"))))
 
+    @property
+    def moves_points(self) -> bool:
+        """Whether rows may be merged or replaced."""
+        return any(map(self._given, ("quality", "geometry_quality", "bpp", "voxel_size")))
+
     def _given(self, name: str) -> bool:
         return getattr(self, name) is not None and getattr(self, name) is not False
 

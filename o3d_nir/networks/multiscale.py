@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from torch.optim import AdamW, Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
-from o3d_nir.bitstream.multiscale.network import Network, Prior, Role
+from o3d_nir.bitstream.multiscale.network import Network, Role
 from o3d_nir.bitstream.weights import Weights
 from o3d_nir.kernels.mlp import UNIT
 from o3d_nir.networks.fitting import Batch, Fittable, Schedule
@@ -24,9 +24,10 @@ class Correctable(Fittable):
 
     role: ClassVar[Role]
 
-    def __init__(self, prior: Prior | None = None, samples: float = 1e6, divisor: int = 64) -> None:
+    def __init__(self, network: Network | None = None, samples: float = 1e6, divisor: int = 64) -> None:
         super().__init__()
-        weights = (prior or Network.shipped(self.role).prior).weights
+        network = network or Network.shipped(self.role)
+        weights = network.prior.weights
         tensors = [torch.tensor(level / weights.divisor, dtype=torch.float32) for level in weights.levels[2:]]
         self.shapes = [tensor.shape for tensor in tensors]
         self.start: Tensor
@@ -34,6 +35,8 @@ class Correctable(Fittable):
         self.change = nn.Parameter(torch.zeros_like(self.start))
         self.samples, self.divisor = samples, divisor
         self.rounding = False
+        if earlier := network.correction:
+            self.change.data = torch.cat([torch.tensor(level.ravel() / earlier.divisor) for level in earlier.levels]).float()
 
     def forward(self, batch: Batch) -> Tensor:
         return self.layers(batch[0] / UNIT, batch[1])
@@ -60,6 +63,10 @@ class Correctable(Fittable):
 
     def get_optimizer(self, schedule: Schedule) -> tuple[Optimizer, LRScheduler]:
         return one_cycle(self, schedule)
+
+    def after_step(self, done: float) -> None:
+        # The last steps see the weights as they will be coded, and can make up for the rounding.
+        self.rounding = done > 0.6
 
     def unflatten(self, flat: Tensor) -> list[Tensor]:
         pieces = flat.split([shape.numel() for shape in self.shapes])

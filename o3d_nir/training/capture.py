@@ -35,8 +35,8 @@ def capture(rng: Generator, shape: Shape) -> Capture:
             triangles = triangles[
                 noise(rng, triangles[:, 0], log_uniform(rng, 30, 200)) < rng.uniform(0.8, 2)
             ]
-        method = rng.choice(5, p=(0.36, 0.24, 0.06, 0.2, 0.14))
-        points = (_rasterised, _subdivided, _thickened, _scanned, _scattered)[method](rng, triangles)
+        method = rng.choice(6, p=(0.38, 0.22, 0.05, 0.17, 0.12, 0.06))
+        points = (_rasterised, _subdivided, _thickened, _scanned, _scattered, _thinned)[method](rng, triangles)
         if len(points) > 5000:
             shift = rng.uniform(0, 16, 3) - np.floor([axis.min() for axis in points.T])
             shift = np.floor(shift) + 0.5
@@ -45,7 +45,7 @@ def capture(rng: Generator, shape: Shape) -> Capture:
 
 def _rasterised(rng: Generator, triangles: Array) -> Array:
     """Rays along all three axes. Fine rays find every voxel touched; coarse ones, a fused mesh's vertices."""
-    rays = rng.choice([1, 2, 3, 4, rng.uniform(1, 3), rng.uniform(0.4, 1)])
+    rays = rng.choice([1, 2, 3, 4, rng.uniform(1, 3), log_uniform(rng, 0.28, 1)])
     phase = (rng.choice([0, 0.5]) if rays % 2 == 0 else 0) / rays
     frames = [np.roll(np.eye(3), axis, 0) for axis in range(3)]
     return np.concatenate([_cast(triangles - phase, frame, np.full(2, 1 / rays)) + phase for frame in frames])
@@ -102,6 +102,15 @@ def _scattered(rng: Generator, triangles: Array) -> Array:
     points = points[rng.random(len(points)) < np.exp(rng.uniform(0, 1) * (noise(rng, points, 200) - 1))]
     depth = log_uniform(rng, 0.03, 0.8) * np.exp(rng.uniform(0, 1.2) * noise(rng, points, 150))
     return np.asarray(points + rng.normal(size=points.shape) * depth[:, None])
+
+
+def _thinned(rng: Generator, triangles: Array) -> Array:
+    """The mean of each cell of a coarser grid, as voxel downsampling gives."""
+    points = _random_points(rng, triangles, 1_500_000)
+    points += rng.normal(0, log_uniform(rng, 0.05, 1), points.shape)
+    cells = ((points - points.min()) / log_uniform(rng, 1.2, 4)).astype(np.int64)
+    _, cell, counts = np.unique(to_keys(cells), return_inverse=True, return_counts=True)
+    return np.stack([np.bincount(cell, axis) / counts for axis in points.T], 1)
 
 
 def _random_points(rng: Generator, triangles: Array, count: int) -> Array:

@@ -23,7 +23,7 @@ from o3d_nir.training.shapes import random_shape
 from o3d_nir.training.textures import paint
 
 _COLORED_VOXELS = 50_000
-_COLOR_SAMPLES = 6_000
+_COLOR_SAMPLES = 9_000
 _TRACED_VOXELS = 64
 
 

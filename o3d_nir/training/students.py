@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from o3d_nir.bitstream.multiscale.network import Prior
+from o3d_nir.bitstream.multiscale.network import Network, Prior
 from o3d_nir.bitstream.weights import Weights
 from o3d_nir.kernels.mlp import UNIT
 from o3d_nir.networks.fitting import Batch, Fittable, Schedule
@@ -26,7 +26,7 @@ class Student(nn.Module):
         self.role = kind.role
         shapes = self.role.shapes(hidden)
         self.first = nn.Linear(self.role.inputs, hidden[0])
-        self.rest = kind(Prior(self.role, Weights([np.zeros(shape) for shape in shapes], 1)))
+        self.rest = kind(Network(Prior(self.role, Weights([np.zeros(shape) for shape in shapes], 1))))
         with torch.no_grad():
             for weight in self.rest.unflatten(self.rest.change)[:-2:2]:
                 nn.init.kaiming_uniform_(weight, a=1)

@@ -83,12 +83,8 @@ class GeometryModel:
             cells = self.frame(keys, box, seams, self.upsampler.density)
             found = upsampling.upsample(self.upsampler.network.mlp, cells, self.upsampler.selection, count)
             keys = np.sort(wire.present(found, "it holds more voxels than it declares")[0])
-        voxels = to_voxels(keys)
-        wire.require(
-            all(axis.max(initial=0) < size for axis, size in zip(voxels.T, box.extent, strict=True)),
-            "a voxel is outside its box",
-        )
-        voxels += box.low
+        voxels = to_voxels(keys) + box.low
+        wire.require(box.holds(voxels), "a voxel is outside its box")
         return voxels
 
     def frame(self, keys: Array, box: Box, seams: int, density: int) -> Cells:

@@ -1,0 +1,101 @@
+"""From a stream's bytes to its cloud."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from o3d_nir.bitstream import order, wire
+from o3d_nir.bitstream.container import Chunk, Stream, checksum
+from o3d_nir.bitstream.grid import columns_of, voxels_of
+from o3d_nir.bitstream.interface import Box, Task, find_decoder
+from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
+from o3d_nir.errors import StreamError
+from o3d_nir.threads import parallel_map
+
+MAX_TABLE_BYTES = 1 << 33
+"""The largest table that is coded or decoded in one piece."""
+
+
+class _Rows(NamedTuple):
+    """A chunk's columns, and its rows' places if the stream lists them."""
+
+    fields: dict[str, Array]
+    places: Array | None
+
+
+def decode(data: bytes) -> Cloud:
+    stream = Stream.from_bytes(data)
+    header = stream.header
+    size = stream.rows * sum(dtype.itemsize for dtype in header.dtypes.values())
+    if size > MAX_TABLE_BYTES:
+        raise StreamError(f"its table takes {size / 2**30:.0f} GiB, and the limit is {MAX_TABLE_BYTES >> 30} GiB")
+    chunks = parallel_map(partial(_decode_chunk, stream, _load_models(stream)), stream.chunks)
+    fields = {
+        name: np.concatenate([np.empty(0, dtype), *(chunk.fields[name] for chunk in chunks)])
+        for name, dtype in header.dtypes.items()
+    }
+    cloud = Cloud(fields, header.scaling, header.source)
+    if header.order == order.STORED or not chunks:
+        return cloud
+    if header.order == order.LISTED:
+        keys = np.concatenate([chunk.places for chunk in chunks])  # type: ignore[arg-type]
+    else:
+        keys = order.sort_keys(header.order, voxels_of(cloud, header.grid))
+    return cloud.take(np.argsort(keys, kind="stable"))
+
+
+def _load_models(stream: Stream) -> list[Any]:
+    """Each section's decoder, or None for one that may be skipped."""
+    models = []
+    for section in stream.sections:
+        try:
+            models.append(find_decoder(section.task, section.model)(section.shared))
+        except StreamError:
+            if not section.skippable:
+                raise
+            models.append(None)
+    return models
+
+
+def _decode_chunk(stream: Stream, models: list[Any], chunk: Chunk) -> _Rows:
+    header = stream.header
+    coded = {
+        section.task: (model, payload)
+        for section, model, payload in zip(stream.sections, models, chunk.payloads, strict=True)
+        if model and payload is not None
+    }
+    modelled = (AXES if Task.GEOMETRY in coded else ()) + (CHANNELS if Task.COLOR in coded else ())
+    wire.require(header.dtypes.keys() >= set(modelled), "it has colours but no fields for them")
+    plain = {name: dtype for name, dtype in header.dtypes.items() if name not in modelled}
+    dtypes = [*plain.values(), *([order.place_type(stream.rows)] if header.order == order.LISTED else [])]
+    values = []
+    if dtypes:
+        model, payload = wire.present(coded.get(Task.FIELDS), "a chunk lacks some fields")
+        values = model.decode(payload, dtypes, chunk.rows)
+    fields = dict(zip(plain, values, strict=False))
+
+    if modelled:
+        box = wire.present(chunk.box, "a chunk lacks its box")
+        spread: Array | slice = slice(None)
+        if Task.GEOMETRY in coded:
+            model, payload = coded[Task.GEOMETRY]
+            voxels = model.decode(payload, box, chunk.rows)
+            wire.require(len(voxels) == chunk.rows, "a chunk has other rows than it declares")
+            fields |= columns_of(voxels, AXES, header.grid, header.dtypes)
+        else:
+            voxels, spread = _distinct_voxels(voxels_of(Cloud(fields), header.grid), box)
+        if Task.COLOR in coded:
+            model, payload = coded[Task.COLOR]
+            rgb = model.decode(payload, box, voxels)[spread]
+            fields |= columns_of(rgb, CHANNELS, (header.color_scale,) * 3, header.dtypes)
+    digest = checksum(fields[name] for name in header.dtypes)
+    wire.require(digest == chunk.digest, "a chunk decodes to other values than were encoded")
+    return _Rows(fields, values[-1] if header.order == order.LISTED else None)
+
+
+def _distinct_voxels(voxels: Array, box: Box) -> tuple[Array, Array]:
+    """The voxels that carry the colours of positions on no grid, and each row's voxel."""
+    wire.require(box.holds(voxels), "a point is outside its box")
+    _, first, spread = np.unique(np.ravel_multi_index((voxels - box.low).T, box.extent), True, True)
+    return voxels[first], spread

@@ -1,0 +1,169 @@
+"""From a cloud and the user's options to a checked stream."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from o3d_nir import formats
+from o3d_nir.bitstream import order
+from o3d_nir.bitstream.container import MAX_SOURCE_BYTES, Header, Loss, Stream
+from o3d_nir.bitstream.decoder import MAX_TABLE_BYTES, decode
+from o3d_nir.bitstream.grid import Grid
+from o3d_nir.bitstream.info import describe
+from o3d_nir.cloud import AXES, CHANNELS, Cloud
+from o3d_nir.encoder.exact import exact_stream
+from o3d_nir.encoder.grids import grid_of, suited_grid, voxel_side
+from o3d_nir.encoder.interface import Job
+from o3d_nir.encoder.multiscale_color import MultiscaleColorEncoder
+from o3d_nir.encoder.multiscale_geometry import MultiscaleGeometryEncoder
+from o3d_nir.encoder.options import Options
+from o3d_nir.encoder.rate import fit_budget
+from o3d_nir.encoder.result import Encoded
+from o3d_nir.encoder.routes import Gridded, Models
+from o3d_nir.encoder.snapping import bound_error, voxelise
+from o3d_nir.errors import InputError, NirError, StreamError
+from o3d_nir.progress import Progress, silent
+
+_LEAST_LOSSY_ROWS = 64
+"""A smaller cloud is all header, so a loss would gain nothing."""
+
+
+def encode_cloud(cloud: Cloud, options: Options, progress: Progress = silent) -> Encoded:
+    """Apply the losses that the options name, code the rest exactly, and decode the result as a check."""
+    _check_limits(cloud, options)
+    notes: list[str] = []
+    task = _prepare(cloud, options, progress, notes)
+    data = _lossy_stream(task, options, len(cloud), notes)
+    if data is None or task.might_be_smaller(len(data)):
+        exact = task.exact()
+        if data is None or len(exact) <= len(data):
+            notes[len(task.notes) :] = ["Exact coding was smaller, so it was used."] if data else []
+            data = exact
+    if options.bpp and 8 * len(data) > options.bpp * len(cloud) > 0:
+        raise InputError(_too_few_bits(task.cloud, data, len(cloud)))
+
+    progress("checking", 0, 1)
+    decoded = _check(data, task)
+    progress("checking", 1, 1)
+    return Encoded(data, decoded, (*notes, *_order_note(data)))
+
+
+@dataclass(frozen=True)
+class _Task:
+    """The cloud after --fields and --voxel-size, and how to code it with no further loss."""
+
+    cloud: Cloud
+    header: Header
+    models: Models
+    job: Job
+    grid: Grid | None
+    notes: tuple[str, ...]
+
+    @property
+    def keeps_order(self) -> bool:
+        return Loss.ROW_ORDER not in self.header.losses
+
+    def exact(self) -> bytes:
+        return exact_stream(self.cloud, self.header, self.models, self.job, self.keeps_order, self.grid)
+
+    def might_be_smaller(self, size: int) -> bool:
+        """False if the exact stream is sure to exceed `size`, because that of a slab already does by far."""
+        quick = replace(self, models=_DEFAULT_MODELS, job=Job(effort="fast"))
+        trust = 0.9 if self.job.effort == "fast" else 0.6
+        share = min(max(1 / 32, 8192 / len(self.cloud)), 1)
+        while True:
+            # A slab's rows are as close together as the cloud's, so they cost as much.
+            slab = self.cloud.take(np.sort(np.argsort(self.cloud["x"], kind="stable")[: int(share * len(self.cloud))]))
+            proven = trust * len(replace(quick, cloud=slab).exact())
+            if proven > size or share == 1:
+                return proven <= size
+            share = min(share * max(1.3 * size / proven, 1.5), 1)
+
+
+_DEFAULT_MODELS = Models(MultiscaleGeometryEncoder(), MultiscaleColorEncoder())
+
+
+def _check_limits(cloud: Cloud, options: Options) -> None:
+    size = sum(column.nbytes for column in cloud.fields.values())
+    if size > MAX_TABLE_BYTES or len(cloud.source.data) > MAX_SOURCE_BYTES:
+        raise InputError(f"the limit is {MAX_TABLE_BYTES >> 30} GiB of points and {MAX_SOURCE_BYTES >> 30} GiB of metadata")
+    if (options.moves_points or options.max_error) and formats.in_degrees(cloud):
+        raise InputError("x and y are degrees and z is not, so distances mean nothing; reproject it, or code it exactly")
+    if options.device != "cpu":
+        from o3d_nir.networks.fitting import find_device
+
+        find_device(options.device)
+
+
+def _prepare(cloud: Cloud, options: Options, progress: Progress, notes: list[str]) -> _Task:
+    kept = cloud if options.fields is None and not options.geometry_only else cloud.select(options.fields or ())
+    losses = Loss.FIELDS if len(kept.fields) < len(cloud.fields) else Loss(0)
+    if not options.keeps_order:
+        kept, losses = replace(kept, source=formats.reordered(kept.source)), losses | Loss.ROW_ORDER
+    if options.moves_points:
+        finite = np.all([np.isfinite(kept[axis]) for axis in AXES], axis=0)
+        if not finite.all():
+            kept, losses = kept.take(finite), losses | Loss.GEOMETRY
+            notes.append(f"{len(cloud) - len(kept):,} rows with no finite position were left out.")
+    grid = grid_of(kept, Fraction(str(options.voxel_size))) if options.voxel_size else None
+    if grid:
+        kept, losses = voxelise(kept, grid), losses | Loss.GEOMETRY
+    header = Header(dict(kept.dtypes), kept.source, kept.scaling, losses=losses)
+    job = Job(None, options.effort, options.device, options.seed, progress)
+    return _Task(kept, replace(header, grid=grid) if grid else header, _DEFAULT_MODELS, job, grid, tuple(notes))
+
+
+def _lossy_stream(task: _Task, options: Options, rows_in: int, notes: list[str]) -> bytes | None:
+    """None if the options ask for no loss beyond the task's."""
+    cloud, job = task.cloud, task.job
+    models = Models(options.geometry or task.models.geometry, options.attribute or task.models.color)
+    if len(cloud) < _LEAST_LOSSY_ROWS:
+        return None
+    if options.max_error:
+        snapped, grid = bound_error(cloud, options.max_error)
+        header = replace(task.header, grid=grid, losses=task.header.losses | Loss.GEOMETRY, max_error=options.max_error)
+        return exact_stream(snapped, header, models, job, task.keeps_order, grid)
+
+    geometry_quality = options.geometry_quality or options.quality
+    color_quality = (options.color_quality or options.quality) if cloud.has_color else None
+    lossy_color = cloud.has_color and bool(color_quality or options.bpp)
+    header = replace(task.header, losses=task.header.losses | (Loss.COLOR if lossy_color else 0))
+    color_job = replace(job, quality=color_quality)
+    if not (geometry_quality or options.bpp):
+        return exact_stream(cloud, header, models, color_job, False, task.grid) if color_quality else None
+
+    grid, was_on_it = (task.grid, True) if task.grid else suited_grid(cloud)
+    if not was_on_it:
+        notes.append(f"The points were put on a grid of {voxel_side(cloud, grid):g}, which suits their spacing.")
+    gridded = Gridded(cloud, replace(header, losses=header.losses | Loss.GEOMETRY), grid, lossy_color)
+    if not options.bpp:
+        return gridded.lossy(models, replace(job, quality=geometry_quality)).finish(models.color, color_job)[0]
+    return fit_budget(gridded, models, job, int(options.bpp * rows_in / 8))
+
+
+def _too_few_bits(cloud: Cloud, smallest: bytes, rows_in: int) -> str:
+    message = f"--bpp is too low: this cloud needs at least {8 * len(smallest) / rows_in + 0.0005:.3f}"
+    others = [name for name in cloud.fields if name not in AXES + CHANNELS]
+    if not others:
+        return f"{message}; a larger --voxel-size lowers that"
+    cost = 8 * describe(smallest).sections.get("fields", 0) / rows_in
+    return f"{message}, of which {', '.join(others)} take {cost:.3f}; drop some with --fields"
+
+
+def _check(data: bytes, task: _Task) -> Cloud:
+    """The decoder compares each chunk with its hash. An exact stream must also give back the very table."""
+    try:
+        decoded = decode(data)
+    except StreamError as error:
+        raise NirError(f"the encoder's own stream does not decode ({error}); please report this") from error
+    if Stream.from_bytes(data).header.losses == task.header.losses and task.keeps_order and decoded != task.cloud:
+        raise NirError("the encoder's own stream decodes to another table; please report this")
+    return decoded
+
+
+def _order_note(data: bytes) -> list[str]:
+    stream = Stream.from_bytes(data)
+    if stream.header.order != order.LISTED or describe(data).sections["fields"] < len(data) / 10:
+        return []
+    return ["Keeping the rows' order takes much of this file; --any-order makes it smaller."]

@@ -1,0 +1,120 @@
+"""Finds the grid that a cloud lies on, or chooses one that suits it."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from o3d_nir.bitstream.grid import MAX_VOXEL, UNIT_GRID, Grid, Scale
+from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud, bits
+from o3d_nir.errors import InputError
+
+_SAMPLE = 4096
+_DIVISORS = sorted({*(2**k for k in range(13)), *(10**k for k in range(9))})
+_COLOR_SCALES = (Scale(), Scale(257), Scale(256), Scale(1, 255))
+_NICE = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
+
+
+def fits(scale: Scale, values: Array) -> Array:
+    """Which values come back from the scale, bit for bit."""
+    integers = scale.nearest(values)
+    return np.asarray((bits(scale.values(integers, values.dtype)) == bits(values)) & (np.abs(integers) < MAX_VOXEL))
+
+
+def native_grid(cloud: Cloud) -> Grid | None:
+    """The coarsest grid with cubic voxels that nearly all positions lie on: integers, millimetres, halves."""
+    sample = _finite(cloud.take(slice(None, None, max(len(cloud) // _SAMPLE, 1))))
+    for divisor in _DIVISORS if len(sample) else ():
+        fine = Scale(1, divisor)
+        rows = np.all([fits(fine, sample[axis] + sample[axis].dtype.type(0)) for axis in AXES], axis=0)
+        if rows.mean() > 0.98:
+            integers = [fine.nearest(sample[axis][rows]) for axis in AXES]
+            step = math.gcd(*(int(np.gcd.reduce(column - column[0])) for column in integers)) or 1
+            return tuple(Scale(step, divisor, int(column[0]) % step) for column in integers)
+    return None
+
+
+def suited_grid(cloud: Cloud) -> tuple[Grid, bool]:
+    """A grid about as fine as the points' spacing, and whether the cloud was already on it."""
+    native = native_grid(cloud)
+    if native and _touches(cloud, native):
+        return native, True
+    spacing = _spacing(_finite(cloud).positions)
+    if native and spacing < 3 * voxel_side(cloud, native):
+        return native, True
+    power = Fraction(10) ** math.floor(math.log10(spacing))
+    return grid_of(cloud, max(Fraction(n) * power for n in _NICE if n * power <= spacing * 1.001), whole=True), False
+
+
+def grid_of(cloud: Cloud, side: Fraction, whole: bool = False) -> Grid:
+    """The grid at the origin with voxels of this side, in the file's units.
+
+    Integer fields cannot be finer than 1. With `whole`, their step is rounded down to a whole number.
+    """
+    scales = []
+    for axis, unit in zip(AXES, units(cloud), strict=True):
+        step = side / unit
+        if cloud[axis].dtype.kind != "f":
+            step = max(Fraction(math.floor(step)) if whole else step, Fraction(1))
+        scales.append(Scale.of(step if max(step.as_integer_ratio()) < 2**50 else Fraction(f"{float(step):.9g}")))
+    if not all(scale.storable for scale in scales):
+        raise InputError(f"a grid of {float(side):g} is outside the range of 1e-9 to 1e18; rescale the cloud")
+    return tuple(scales)
+
+
+def units(cloud: Cloud) -> list[Fraction]:
+    """What a step of 1 in each stored coordinate is, in the file's units."""
+    return [Fraction(repr(abs(float(scale)) or 1.0)) for scale in (cloud.scaling.scale if cloud.scaling else (1, 1, 1))]
+
+
+def voxel_side(cloud: Cloud, grid: Grid = UNIT_GRID) -> float:
+    """A voxel's longest side, in the file's units."""
+    return float(max(scale.size * unit for scale, unit in zip(grid, units(cloud), strict=True)))
+
+
+def exact_color_scale(cloud: Cloud) -> Scale | None:
+    """The scale that makes every colour a whole number from 0 to 255, if there is one."""
+    for scale in _COLOR_SCALES if cloud.has_color and len(cloud) else ():
+        if scale.step == scale.divisor == 1 and cloud.white == 1:
+            continue
+        if all(_fits_a_byte(scale, cloud[channel]) for channel in CHANNELS):
+            return scale
+    return None
+
+
+def _fits_a_byte(scale: Scale, values: Array) -> bool:
+    if values.dtype == np.uint8:
+        return scale == Scale()
+    levels = scale.nearest(values)
+    return bool(levels.min() >= 0 and levels.max() <= 255 and fits(scale, values).all())
+
+
+def _finite(cloud: Cloud) -> Cloud:
+    return cloud.select(()).take(np.all([np.isfinite(cloud[axis]) for axis in AXES], axis=0))
+
+
+def _touches(cloud: Cloud, grid: Grid) -> bool:
+    """Whether the cloud is plainly voxelised: halving the grid merges a third of its voxels.
+
+    This spares most such clouds a k-d tree.
+    """
+    counts = []
+    integers = [scale.nearest(cloud[axis]) for axis, scale in zip(AXES, grid, strict=True)]
+    for shift in (0, 1):
+        x, y, z = (column >> shift for column in integers)
+        counts.append(np.count_nonzero(np.diff(np.sort((x << 42) + (y << 21) + z))) + 1)
+    return counts[1] < counts[0] * 2 / 3
+
+
+def _spacing(positions: Array) -> float:
+    """The side of the square that a typical point has to itself on a surface. Outliers do not move it."""
+    from scipy.spatial import KDTree
+
+    mixed = (positions.view(np.uint64) * np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 1], np.uint64)).sum(1)
+    points = positions[np.unique(mixed ^ positions[:, 0].view(np.uint64) >> 29, return_index=True)[1]].clip(-1e30, 1e30)
+    if len(points) < 2:
+        return 1.0
+    k = min(8, len(points) - 1)
+    queries = points[:: max(len(points) // _SAMPLE, 1)]
+    radius = np.median(KDTree(points, balanced_tree=False, compact_nodes=False).query(queries, [k + 1])[0])
+    return float(radius * math.sqrt(math.pi / (k + 0.5))) / 1.2 or 1.0

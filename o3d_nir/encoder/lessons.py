@@ -1,0 +1,60 @@
+"""What a multiscale network is fitted to, and for how long."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from o3d_nir.bitstream.multiscale.network import Network
+from o3d_nir.encoder.interface import Job
+from o3d_nir.errors import UsageError
+from o3d_nir.kernels.trace import Trace
+
+LEAST_BYTES = 1500
+"""A correction cannot pay for itself on less coded data than this."""
+
+_MAX_EFFORT_FACTOR = 16
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`steps` batches at default effort. The correction is quantised in steps of 1 / `divisor`."""
+
+    steps: int
+    batch: int
+    learning_rate: float
+    divisor: int
+
+    def __post_init__(self) -> None:
+        if self.steps < 0 or self.batch < 1 or not self.learning_rate > 0 or not 1 <= self.divisor <= 512:
+            raise UsageError("a fit needs steps from 0, a positive batch and learning_rate, and a divisor from 1 to 512")
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Traces of a network at work. A gain of 1 in its mean loss saves `worth` bits over the whole cloud."""
+
+    network: Network
+    traces: Sequence[Trace]
+    worth: float
+    recipe: Recipe
+    steps: int
+
+    @classmethod
+    def of(cls, network: Network, traces: Sequence[Trace], recipe: Recipe, job: Job, value: float = 1.0) -> "Lesson":
+        """`value` is the bits that a unit of one sample's loss is worth. Few samples take few steps."""
+        samples = sum(len(trace.samples[0]) for trace in traces)
+        factor = _MAX_EFFORT_FACTOR // rounds(job) if job.effort == "max" else 1
+        steps = factor * min(recipe.steps, math.ceil(6 * samples / recipe.batch))
+        worth = value * sum(len(trace.samples[0]) / trace.share for trace in traces)
+        return cls(network, traces, worth, recipe, steps)
+
+
+def rounds(job: Job) -> int:
+    """How often to trace and then fit. A second round sees what the first one's correction changed."""
+    return 0 if job.fitted is not None else {"fast": 0, "default": 1, "max": 2}[job.effort]
+
+
+def traces_for(network: Network, targets: int, sizes: Sequence[int], wanted: int) -> list[Trace]:
+    """A trace for each part, which has about `sizes` samples, for about `wanted` in all."""
+    share = min(wanted / max(sum(sizes), 1), 1)
+    return [Trace.of(network.mlp.span(1), targets, share, int(1.1 * share * size) + 1024) for size in sizes]

@@ -1,0 +1,175 @@
+"""The encoder of the multiscale geometry model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from o3d_nir.bitstream import wire
+from o3d_nir.bitstream.interface import Box
+from o3d_nir.bitstream.multiscale import occupancy, upsampling
+from o3d_nir.bitstream.multiscale.geometry import MODEL, GeometryModel, Upsampler, density_class
+from o3d_nir.bitstream.multiscale.network import Network
+from o3d_nir.bitstream.multiscale.upsampling import VOXEL, Cells
+from o3d_nir.cloud import Array
+from o3d_nir.encoder import selection
+from o3d_nir.encoder.interface import Coded, Job, Part
+from o3d_nir.encoder.lessons import LEAST_BYTES, Lesson, Recipe, rounds, traces_for
+from o3d_nir.errors import UsageError
+from o3d_nir.kernels.keys import parents_of, to_keys, to_voxels
+from o3d_nir.threads import parallel_map
+
+_PITCHES = {0: 12, 1: 10, 2: 8, 3: 6, 4: 5, 5: 4, 6: 3, 7: 2.5, 8: 2, 9: 1.5, 11: 1}
+"""A cell's side in voxels, by quality."""
+
+_DECISIONS, _CELLS, _TRACED_VOXELS = 2_500_000, 200_000, 64
+
+
+@dataclass(frozen=True)
+class MultiscaleGeometryEncoder:
+    """`adaptation` is the learning rate of the octree's last layer while it codes.
+
+    `pooling`, from 0 to 8, is how far a voxel is kept for its column's sake rather than its own.
+    """
+
+    adaptation: int = 12
+    pooling: int = 4
+    occupancy: Recipe = Recipe(1500, 1024, 3e-3, 64)  # noqa: RUF009
+    upsampling: Recipe = Recipe(700, 384, 1e-3, 64)  # noqa: RUF009
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.adaptation <= 255 and 0 <= self.pooling <= 8):
+            raise UsageError("adaptation must be from 0 to 255, and pooling from 0 to 8")
+
+    def pitch(self, quality: float | None) -> Fraction:
+        if quality is None:
+            return Fraction(1)
+        side = np.exp(np.interp(quality, list(_PITCHES), np.log(list(_PITCHES.values()))))
+        return Fraction(round(side * VOXEL), VOXEL)
+
+    def encode(self, parts: Sequence[Part], job: Job) -> Coded:
+        octree, upsampler = _Octree(self, parts, job), None
+        if octree.model.pitch > VOXEL:
+            upsampler = _Upsampling(self, parts, octree, job)
+        for _ in range(rounds(job)):
+            lessons = [octree.study(), *([upsampler.study(octree.size)] if upsampler else [])]
+            if octree.size < LEAST_BYTES or not all(lesson.steps for lesson in lessons):
+                break
+            from o3d_nir.encoder.correction import correct
+
+            networks = correct(lessons, job)
+            octree.consider(networks[0])
+            if upsampler:
+                upsampler.consider(networks[1], octree.size)
+        payloads = octree.payloads or octree.code(octree.model)
+        if not upsampler:
+            return Coded(MODEL, octree.model.to_bytes(), payloads, [part.voxels for part in parts])
+        return Coded(
+            MODEL,
+            replace(octree.model, upsampler=upsampler.best).to_bytes(),
+            [wire.uint(seams) + payload for seams, payload in zip(upsampler.seams, payloads, strict=True)],
+            [to_voxels(keys) + part.box.low for keys, part in zip(upsampler.choice.keys, parts, strict=True)],
+        )
+
+    def lesson(self, parts: Sequence[Part], job: Job) -> Lesson:
+        """What the octree's network meets in these parts."""
+        return _Octree(self, parts, job).study()
+
+
+class _Octree:
+    """The parts' cells, with the best network for them so far and its payloads."""
+
+    def __init__(self, settings: MultiscaleGeometryEncoder, parts: Sequence[Part], job: Job) -> None:
+        self.recipe, self.job = settings.occupancy, job
+        network = GeometryModel.from_bytes(job.fitted).octree if job.fitted else Network.shipped(occupancy.ROLE)
+        self.model = GeometryModel(network, settings.adaptation, int(settings.pitch(job.quality) * VOXEL))
+        self.boxes = [part.box for part in parts]
+        self.cells = parallel_map(self.model.cells_of, [part.voxels for part in parts], self.boxes)
+        self.payloads: list[bytes] = []
+
+    @property
+    def size(self) -> int:
+        return len(self.model.octree.to_bytes()) + sum(map(len, self.payloads))
+
+    def code(self, model: GeometryModel, *traces: Sequence[object]) -> list[bytes]:
+        self.job.progress("coding geometry", 0, 1)
+        payloads = parallel_map(model.encode_cells, self.cells, self.boxes, *traces)
+        self.job.progress("coding geometry", 1, 1)
+        return payloads
+
+    def study(self) -> Lesson:
+        wanted = _DECISIONS * (3 if self.job.effort == "max" else 1)
+        traces = traces_for(self.model.octree, occupancy.TARGETS, list(map(_decisions, self.cells)), wanted)
+        self.payloads = self.code(self.model, traces)
+        return Lesson.of(self.model.octree, traces, self.recipe, self.job)
+
+    def consider(self, network: Network) -> None:
+        model = replace(self.model, octree=network)
+        payloads = self.code(model)
+        if len(network.to_bytes()) + sum(map(len, payloads)) < self.size:
+            self.model, self.payloads = model, payloads
+
+
+class _Upsampling:
+    """The best upsampler for the parts so far, and the voxels that it gives."""
+
+    def __init__(self, settings: MultiscaleGeometryEncoder, parts: Sequence[Part], octree: _Octree, job: Job) -> None:
+        self.settings, self.job = settings, job
+        model = octree.model
+        earlier = GeometryModel.from_bytes(job.fitted).upsampler if job.fitted else None
+        self.network = earlier.network if earlier else Network.shipped(upsampling.ROLE)
+        self.originals = [to_keys(part.voxels - part.box.low) for part in parts]
+        self.density = density_class(sum(map(len, self.originals)), sum(map(len, octree.cells)), model.pitch)
+        self.seams = [_seams(box, octree.boxes) for box in octree.boxes]
+        self.cells: list[Cells] = [
+            model.frame(*chunk, self.density) for chunk in zip(octree.cells, octree.boxes, self.seams, strict=True)
+        ]
+        self.choice = self._choose(self.network)
+
+    @property
+    def best(self) -> Upsampler:
+        return Upsampler(self.network, self.density, self.choice.selection)
+
+    def study(self, octree_bytes: int) -> Lesson:
+        voxels = round((self.cells[0].pitch / VOXEL) ** 3)
+        sizes = [len(cells.keys) for cells in self.cells]
+        traces = traces_for(self.network, 2 * min(voxels, _TRACED_VOXELS), sizes, _CELLS)
+        parallel_map(upsampling.trace_cells, [self.network.mlp] * len(sizes), self.cells, self.originals, traces)
+        # The loss is near 1 / sqrt(pitch) bits, and a share of it is worth about that share of the bytes.
+        value = 8 * octree_bytes / sum(sizes) * 3
+        return Lesson.of(self.network, traces, self.settings.upsampling, self.job, value)
+
+    def consider(self, network: Network, octree_bytes: int) -> None:
+        """Bytes fall about as fast as the squared error grows, so their product decides."""
+        choice = self._choose(network)
+        before = self.choice.error * (octree_bytes + len(self.network.to_bytes()))
+        if choice.error * (octree_bytes + len(network.to_bytes())) < before:
+            self.network, self.choice = network, choice
+
+    def _choose(self, network: Network) -> selection.Choice:
+        self.job.progress("upsampling", 0, 1)
+        choice = selection.choose(network, self.cells, self.originals, self.settings.pooling)
+        self.job.progress("upsampling", 1, 1)
+        return choice
+
+
+def _decisions(cells: Array) -> int:
+    """Eight for each node of the octree above the cells."""
+    count = 0
+    while len(cells) > 1:
+        cells = parents_of(cells)
+        count += 8 * len(cells)
+    return count
+
+
+def _seams(box: Box, boxes: Sequence[Box]) -> int:
+    """Bit 2 * axis + side is set where another box touches that face."""
+    seams = 0
+    for other in boxes:
+        overlaps = np.less_equal(other.low, box.high) & np.less_equal(box.low, other.high)
+        for axis in range(3):
+            if np.delete(overlaps, axis).all():
+                seams |= (other.high[axis] + 1 == box.low[axis]) << 2 * axis
+                seams |= (box.high[axis] + 1 == other.low[axis]) << 2 * axis + 1
+    return seams

@@ -1,0 +1,171 @@
+"""The three ways from a table to a stream.
+
+    plain    every column through the plain coder, in order
+    exact    positions on a grid through the geometry model; colours through the colour model, exact or not
+    lossy    new positions from the geometry model, which take their fields from the nearest originals
+
+Rows that a route cannot take, such as duplicates and NaNs, follow in plain chunks.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from o3d_nir.bitstream import order
+from o3d_nir.bitstream.container import Header
+from o3d_nir.bitstream.grid import Grid, Scale, columns_of, in_range, voxels_of
+from o3d_nir.bitstream.interface import Box
+from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
+from o3d_nir.encoder.assembly import Piece, assemble, plain_pieces
+from o3d_nir.encoder.grids import exact_color_scale, fits
+from o3d_nir.encoder.interface import Coded, ColorEncoder, GeometryEncoder, Job, Part
+from o3d_nir.encoder.nearest import nearest
+from o3d_nir.encoder.voxels import Groups, plan_chunks
+from o3d_nir.kernels.keys import to_keys
+from o3d_nir.threads import parallel_map
+
+
+@dataclass(frozen=True)
+class Models:
+    geometry: GeometryEncoder
+    color: ColorEncoder
+
+
+def plain_stream(cloud: Cloud, header: Header) -> bytes:
+    return assemble(header, plain_pieces(cloud, np.arange(len(cloud))))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A cloud whose geometry is settled, and which waits for its colour.
+
+    For each of `parts`, `colors` is the uint8 RGB to aim at (if the cloud has any that suit a model), and
+    `spreads` gives each of its piece's rows their voxel.
+    """
+
+    header: Header
+    pieces: Sequence[Piece]
+    geometry: Coded | None
+    parts: Sequence[Part]
+    colors: Sequence[Array]
+    spreads: Sequence[Array | slice]
+
+    def finish(self, model: ColorEncoder, job: Job) -> tuple[bytes, Coded | None]:
+        """The stream, and what the colour model made."""
+        if not self.colors:
+            return assemble(self.header, self.pieces, self.geometry), None
+        color = model.encode(self.parts, self.colors, job)
+        pieces = list(self.pieces)
+        for i, (rgb, spread) in enumerate(zip(color.decoded, self.spreads, strict=True) if job.quality is not None else ()):
+            values = columns_of(rgb[spread], CHANNELS, (self.header.color_scale,) * 3, self.header.dtypes)
+            pieces[i] = replace(pieces[i], table=pieces[i].table.with_fields(values))
+        return assemble(self.header, pieces, self.geometry, color), color
+
+
+@dataclass(frozen=True)
+class Gridded:
+    """A cloud with the grid to code it on. `lossy_color` says whether its colours may be rounded to 8 bits."""
+
+    cloud: Cloud
+    header: Header
+    grid: Grid
+    lossy_color: bool
+
+    @cached_property
+    def voxels(self) -> Array:
+        return voxels_of(self.cloud, self.grid)
+
+    @cached_property
+    def groups(self) -> Groups:
+        return Groups.of(self.voxels, in_range(self.voxels))
+
+    @cached_property
+    def color(self) -> tuple[Scale, Array | None]:
+        """The colours' scale, and each row's RGB on it; None if they must go through the plain coder."""
+        if scale := exact_color_scale(self.cloud):
+            rgb = self.cloud.stack(CHANNELS)
+            return scale, rgb if rgb.dtype == np.uint8 else scale.nearest(rgb).astype(np.uint8)
+        if self.cloud.has_color and self.lossy_color:
+            return Scale.of(Fraction(self.cloud.white, 255)), self.cloud.colors
+        return Scale(), None
+
+    def exact(self, model: GeometryEncoder, job: Job, keep_order: bool) -> Layout:
+        """Each voxel holds the first row that lies exactly on it."""
+        on_grid = np.all([fits(scale, self.cloud[axis]) for axis, scale in zip(AXES, self.grid, strict=True)], axis=0)
+        groups = Groups.of(self.voxels, on_grid)
+        chunks, parts = _parts(groups, model.pitch(None))
+        places = [groups.first_rows[chunk] for chunk in chunks]
+        pieces = [Piece(self.cloud.take(rows), rows, part.box) for rows, part in zip(places, parts, strict=True)]
+        pieces += self._others(places)
+        rgb = self.color[1]
+        colors = [] if rgb is None else [rgb.take(rows, axis=0) for rows in places]
+        header = replace(self._header, order=self._order(pieces) if keep_order else order.STORED)
+        geometry = model.encode(parts, job) if parts else None
+        return Layout(header, pieces, geometry, parts, colors, [slice(None)] * len(parts))
+
+    def off_grid(self) -> Layout:
+        """Exact positions through the plain coder. The rows of a voxel share its colour."""
+        chunks, parts = _parts(self.groups, Fraction(1))
+        places = [self.groups.rows_in(chunk) for chunk in chunks]
+        pieces = [Piece(self.cloud.take(rows), rows, part.box) for rows, part in zip(places, parts, strict=True)]
+        means = self.groups.means(self.color[1])  # type: ignore[arg-type]
+        spreads = [np.arange(len(chunk)).repeat(self.groups.sizes[chunk]) for chunk in chunks]
+        return Layout(self._header, pieces + self._others(places), None, parts, [means[c] for c in chunks], spreads)
+
+    def lossy(self, models: Models, job: Job) -> Layout:
+        chunks, parts = _parts(self.groups, models.geometry.pitch(job.quality))
+        geometry = models.geometry.encode(parts, job) if parts else None
+        decoded = [Part(part.box, voxels) for part, voxels in zip(parts, geometry.decoded if geometry else (), strict=True)]
+        rgb = self.color[1]
+        averaged = self.lossy_color and not getattr(models.color, "nearest_targets", False)
+        means = self.groups.means(rgb) if rgb is not None and averaged else None
+
+        def transfer(chunk: Array, before: Part, after: Part) -> tuple[Piece, Array | None]:
+            positions = columns_of(after.voxels, AXES, self.grid, self.header.dtypes)
+            if len(self.cloud.fields) == len(AXES):
+                return Piece(replace(self.cloud, fields={n: positions[n] for n in self.cloud.fields}), chunk, after.box), None
+            old, new = to_keys(before.voxels - before.box.low), to_keys(after.voxels - after.box.low)
+            forward = nearest(new, old)
+            rows = self.groups.first_rows[chunk[forward.target]]
+            piece = Piece(self.cloud.take(rows).with_fields(positions), rows, after.box)
+            if means is None:
+                return piece, None if rgb is None else rgb.take(rows, axis=0)
+            from o3d_nir.encoder.recoloring import symmetric_targets
+
+            return piece, symmetric_targets(means[chunk], forward, nearest(old, new))
+
+        moved = parallel_map(transfer, chunks, parts, decoded)
+        pieces = [piece for piece, _ in moved] + self._others([self.groups.rows_in(chunk) for chunk in chunks])
+        colors = [targets for _, targets in moved if targets is not None]
+        return Layout(self._header, pieces, geometry, decoded, colors, [slice(None)] * len(parts))
+
+    @property
+    def _header(self) -> Header:
+        return replace(self.header, grid=self.grid, color_scale=self.color[0])
+
+    def _others(self, taken: list[Array]) -> list[Piece]:
+        left = np.ones(len(self.cloud), bool)
+        for rows in taken:
+            left[rows] = False
+        return plain_pieces(self.cloud, np.flatnonzero(left))
+
+    def _order(self, pieces: list[Piece]) -> int:
+        """The cheapest order that brings these pieces' rows back to their places."""
+        places = np.concatenate([piece.places for piece in pieces])
+        if (np.diff(places) > 0).all():
+            return order.STORED
+        for candidate in order.SORTED:
+            if (np.diff(order.sort_keys(candidate, self.voxels[:256])) >= 0).all():
+                keys = order.sort_keys(candidate, self.voxels)[places]
+                if (np.diff(places[np.argsort(keys, kind="stable")]) > 0).all():
+                    return candidate
+        return order.LISTED
+
+
+def _parts(groups: Groups, pitch: Fraction) -> tuple[list[Array], list[Part]]:
+    chunks = plan_chunks(groups.voxels, pitch)
+    voxels = [groups.voxels.take(chunk, axis=0) for chunk in chunks]
+    return chunks, [Part(Box.around(some), some) for some in voxels]

@@ -9,7 +9,9 @@ import numba
 T = TypeVar("T")
 
 
-def parallel_map(function: Callable[..., T], *arguments: Iterable[Any], on_exit: Callable[[], None] = lambda: None) -> list[T]:
+def parallel_map(
+    function: Callable[..., T], *arguments: Iterable[Any], on_exit: Callable[[], None] = lambda: None
+) -> list[T]:
     """`list(map(function, *arguments))` on NUMBA_NUM_THREADS threads, by default one a core.
 
     `on_exit` runs before the threads are joined, so that it can tell long calls to stop after Ctrl-C.

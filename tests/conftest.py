@@ -1,6 +1,7 @@
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import o3d_nir
@@ -43,3 +44,18 @@ def cli(capsys):
         return printed
 
     return run
+
+
+@pytest.fixture(scope="session")
+def ball():
+    """Makes a coloured spherical shell of about 12 radius² voxels, sorted by x, y, z."""
+
+    def make(radius=14, dtype="f4"):
+        grid = np.indices((2 * radius + 3,) * 3).reshape(3, -1).T
+        voxels = grid[np.abs(np.linalg.norm(grid - radius - 1.3, axis=1) - radius) < 0.55]
+        noise = np.random.default_rng(radius).normal(0, 3, voxels.shape)
+        rgb = (128 + 90 * np.sin(voxels[:, [1, 2, 0]] / [3, 5, 7]) + noise).astype(np.uint8)
+        positions = dict(zip("xyz", voxels.T.astype(dtype), strict=True))
+        return o3d_nir.Cloud(positions | dict(zip(("red", "green", "blue"), rgb.T, strict=True)))
+
+    return make

@@ -71,7 +71,9 @@ def _decode_column(reader: wire.Reader, dtype: np.dtype, rows: int) -> Array:
 def _decode_numbers(reader: wire.Reader, mode: int, width: int, rows: int) -> Array:
     try:
         unpacker = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=_FILTERS)
-        planes = unpacker.decompress(reader.blob(), width * rows) if mode & _PACKED else reader.take(width * rows)
+        planes = (
+            unpacker.decompress(reader.blob(), width * rows) if mode & _PACKED else reader.take(width * rows)
+        )
     except lzma.LZMAError:
         planes = b""
     wire.require(len(planes) == width * rows, "a field does not unpack")

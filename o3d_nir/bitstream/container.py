@@ -126,14 +126,18 @@ class Stream:
         head = [self.header.to_bytes(), wire.uint(len(self.sections))]
         for section in self.sections:
             head.append(wire.uint(2 * section.task + section.skippable))
-            head.append(wire.text(section.model.name) + wire.uint(section.model.version) + wire.blob(section.shared))
+            head.append(
+                wire.text(section.model.name) + wire.uint(section.model.version) + wire.blob(section.shared)
+            )
         head.append(wire.uint(len(self.chunks)))
         bodies = [b"".join(filter(None, chunk.payloads)) for chunk in self.chunks]
         for chunk, body in zip(self.chunks, bodies, strict=True):
             head.append(wire.uint(2 * chunk.rows + (chunk.box is not None)))
             if chunk.box:
                 head.append(wire.sint(*chunk.box.low) + wire.uint(*chunk.box.extent - 1))
-            head.append(wire.uint(*(0 if payload is None else len(payload) + 1 for payload in chunk.payloads)))
+            head.append(
+                wire.uint(*(0 if payload is None else len(payload) + 1 for payload in chunk.payloads))
+            )
             head.append(checksum([body]) + chunk.digest)
         start = MAGIC + wire.uint(VERSION) + wire.blob(b"".join(head))
         return b"".join([start, checksum([start]), *bodies])
@@ -145,7 +149,9 @@ class Stream:
         body = wire.Reader(data)
         body.take(len(MAGIC))
         if (version := body.uint(least=1)) > VERSION:
-            raise StreamError(f"it has format version {version}, and this o3d-nir reads up to {VERSION}; upgrade it")
+            raise StreamError(
+                f"it has format version {version}, and this o3d-nir reads up to {VERSION}; upgrade it"
+            )
         head = wire.Reader(body.blob())
         wire.require(checksum([data[: body.position]]) == body.take(4), "its header fails its checksum")
         header = Header.read(head)
@@ -159,7 +165,11 @@ def checksum(pieces: Iterable[bytes | Array]) -> bytes:
     """CRC-32 of bytes, or of columns in little-endian order."""
     value = 0
     for piece in pieces:
-        data = piece if isinstance(piece, bytes) else np.ascontiguousarray(piece, piece.dtype.newbyteorder("<")).data
+        data = (
+            piece
+            if isinstance(piece, bytes)
+            else np.ascontiguousarray(piece, piece.dtype.newbyteorder("<")).data
+        )
         value = zlib.crc32(data, value)
     return value.to_bytes(4, "little")
 

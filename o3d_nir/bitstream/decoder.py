@@ -29,7 +29,9 @@ def decode(data: bytes) -> Cloud:
     header = stream.header
     size = stream.rows * sum(dtype.itemsize for dtype in header.dtypes.values())
     if size > MAX_TABLE_BYTES:
-        raise StreamError(f"its table takes {size / 2**30:.0f} GiB, and the limit is {MAX_TABLE_BYTES >> 30} GiB")
+        raise StreamError(
+            f"its table takes {size / 2**30:.0f} GiB, and the limit is {MAX_TABLE_BYTES >> 30} GiB"
+        )
     chunks = parallel_map(partial(_decode_chunk, stream, _load_models(stream)), stream.chunks)
     fields = {
         name: np.concatenate([np.empty(0, dtype), *(chunk.fields[name] for chunk in chunks)])

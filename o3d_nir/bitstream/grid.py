@@ -39,7 +39,9 @@ class Scale:
         exact = (integers * float(self.step) + float(self.offset)) / float(self.divisor)
         if dtype.kind == "f":
             return exact.clip(np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype)
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, min(np.iinfo(dtype).max, _MAX_TERM))
+        low, high = (
+            (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, min(np.iinfo(dtype).max, _MAX_TERM))
+        )
         return np.rint(exact).clip(low, high).astype(dtype)
 
     def nearest(self, values: Array) -> Array:

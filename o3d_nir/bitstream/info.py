@@ -30,7 +30,10 @@ def describe(data: bytes) -> Info:
     sections: dict[str, int] = {}
     for i, section in enumerate(stream.sections):
         label = Task(section.task).name.lower() if section.task < len(Task) else "extension"
-        sizes = {f"{label} weights": len(section.shared), label: sum(len(c.payloads[i] or b"") for c in stream.chunks)}
+        sizes = {
+            f"{label} weights": len(section.shared),
+            label: sum(len(c.payloads[i] or b"") for c in stream.chunks),
+        }
         sections |= {name: sections.get(name, 0) + size for name, size in sizes.items() if size}
     on_grid = header.max_error or Loss.GEOMETRY in header.losses or any(chunk.box for chunk in stream.chunks)
     return Info(
@@ -40,7 +43,9 @@ def describe(data: bytes) -> Info:
         chunks=len(stream.chunks),
         fields={name: dtype.name for name, dtype in header.dtypes.items()},
         source_format=header.source.format,
-        grid=float(header.grid[0].size) * (header.scaling.scale[0] if header.scaling else 1) if on_grid else None,
+        grid=float(header.grid[0].size) * (header.scaling.scale[0] if header.scaling else 1)
+        if on_grid
+        else None,
         order=ORDERS[header.order],
         losses=tuple(str(loss.name).lower().replace("_", " ") for loss in header.losses),
         max_error=header.max_error,

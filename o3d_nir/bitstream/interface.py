@@ -79,7 +79,7 @@ def find_decoder(task: int, model: ModelId) -> Callable[[bytes], Any]:
     """What builds the named model's decoder from its shared bytes."""
     for key, path in _DECODERS.items():
         if key == (task, *model):
-            return resolve_name(f"{__package__}.{path}")  # type: ignore[no-any-return]
+            return resolve_name(f"{__package__}.{path}")
     raise StreamError(
         f"the stream needs the model {model.name!r}, version {model.version}, which is not installed; "
         "upgrade o3d-nir"

@@ -33,19 +33,26 @@ def plain_pieces(cloud: Cloud, rows: Array) -> list[Piece]:
     return [Piece(cloud.take(run), run) for run in runs]
 
 
-def assemble(header: Header, pieces: Sequence[Piece], geometry: Coded | None = None, color: Coded | None = None) -> bytes:
+def assemble(
+    header: Header, pieces: Sequence[Piece], geometry: Coded | None = None, color: Coded | None = None
+) -> bytes:
     """Pieces with a box come first."""
     models = {task: coded for task, coded in ((Task.GEOMETRY, geometry), (Task.COLOR, color)) if coded}
     modelled = (AXES if geometry else ()) + (CHANNELS if color else ())
     place_type = order.place_type(sum(len(piece.table) for piece in pieces))
 
     def plain_payload(piece: Piece) -> bytes | None:
-        plain = [column for name, column in piece.table.fields.items() if not (piece.box and name in modelled)]
+        plain = [
+            column for name, column in piece.table.fields.items() if not (piece.box and name in modelled)
+        ]
         plain += [piece.places.astype(place_type)] if header.order == order.LISTED else []
         return columns.encode(plain) if plain else None
 
     sections = [Section(task, coded.model, coded.shared) for task, coded in models.items()]
-    payloads = [[coded.payloads[i] if piece.box else None for coded in models.values()] for i, piece in enumerate(pieces)]
+    payloads = [
+        [coded.payloads[i] if piece.box else None for coded in models.values()]
+        for i, piece in enumerate(pieces)
+    ]
     plain = parallel_map(plain_payload, pieces)
     if any(plain):
         sections.append(Section(Task.FIELDS, columns.MODEL))

@@ -14,7 +14,7 @@ from o3d_nir.bitstream.coordinate.layout import MAX_BITS, Frame
 from o3d_nir.cloud import Array
 from o3d_nir.encoder.coordinate import CoordinateEncoder, Graded, joined
 from o3d_nir.encoder.coordinate_threshold import Candidates, to_threshold
-from o3d_nir.encoder.interface import Coded, Job, Part
+from o3d_nir.encoder.interface import Coded, Job, Part, Pitch
 from o3d_nir.errors import UsageError
 from o3d_nir.networks.coordinate import OccupancyNetwork
 from o3d_nir.networks.coordinate_sampling import OccupancySampler
@@ -50,8 +50,8 @@ class NIRGeometryEncoder(CoordinateEncoder):
         if self.largest_cube not in sides:
             raise UsageError(f"{self.name}: largest_cube must be one of {sides}, not {self.largest_cube!r}")
 
-    def pitch(self, quality: float | None) -> Fraction:
-        return Fraction(self.largest_cube)
+    def pitch(self, quality: float | None) -> Pitch:
+        return (Fraction(self.largest_cube),) * 3
 
     def encode(self, parts: Sequence[Part], job: Job) -> Coded:
         field = self.fit(parts, job)

@@ -18,6 +18,7 @@ from o3d_nir.progress import Progress
 
 _LOWEST_RATIO = 1 / 8
 
+_SCORES = ALWAYS + HIGHEST + 1
 _BISECTIONS = 10
 _ENOUGH_QUERIES = 1 << 19
 
@@ -57,10 +58,10 @@ class Candidates:
         original = np.sort(np.concatenate([to_keys(part.voxels - origin) for part in parts]))
         cubes = [cubes_of(part.voxels, field.cube_bits) for part in parts]
         held: list[list[tuple[Array, Array]]] = [[] for _ in parts]
-        counts, done = np.zeros(ALWAYS + HIGHEST + 1, np.int64), 0
+        counts, done = np.zeros(_SCORES, np.int64), 0
         for part, part_cubes, batches in zip(parts, cubes, held, strict=True):
             for keys, scores in field.scores(part_cubes, part.box):
-                counts += np.bincount(ALWAYS - scores[scores > floor], minlength=len(counts))
+                counts += np.bincount(ALWAYS - scores[scores > floor], minlength=_SCORES)
                 floor = max(floor, _threshold_for(counts, ratio * len(original)))
                 batches.append((keys[scores > floor], scores[scores > floor]))
                 done += len(keys)
@@ -78,7 +79,7 @@ class Candidates:
 
     def thresholds(self, ratios: Array) -> list[int]:
         """For each ratio, the lowest threshold that leaves at most so many voxels for each original one."""
-        counts = sum(np.bincount(ALWAYS - scores, minlength=ALWAYS + HIGHEST + 1) for scores in self.scores)
+        counts = np.bincount(ALWAYS - np.concatenate(self.scores), minlength=_SCORES)
         return [max(_threshold_for(counts, ratio * len(self.original)), self.floor) for ratio in ratios]
 
     def _errors(self, threshold: int) -> tuple[float, float]:

@@ -14,7 +14,10 @@ from o3d_nir.networks.multiscale_color import ColorNetwork, ExactColorNetwork, F
 from o3d_nir.networks.multiscale_geometry import GeometryNetwork, UpsamplingNetwork
 from o3d_nir.threads import parallel_map
 
-_KINDS = {kind.role: kind for kind in (GeometryNetwork, UpsamplingNetwork, ColorNetwork, ExactColorNetwork, FilterNetwork)}
+_KINDS = {
+    kind.role: kind
+    for kind in (GeometryNetwork, UpsamplingNetwork, ColorNetwork, ExactColorNetwork, FilterNetwork)
+}
 
 
 def correct(lessons: Sequence[Lesson], job: Job) -> list[Network]:
@@ -32,7 +35,14 @@ def correct(lessons: Sequence[Lesson], job: Job) -> list[Network]:
         role = lesson.network.prior.role
         module = _KINDS[role](lesson.network, lesson.worth, recipe.divisor).to(device)
         schedule = Schedule(lesson.steps, recipe.learning_rate)
-        fit(module, sampler(lesson, device), schedule, job.seed, f"fitting {role.name.replace('_', ' ')}", progress)
+        fit(
+            module,
+            sampler(lesson, device),
+            schedule,
+            job.seed,
+            f"fitting {role.name.replace('_', ' ')}",
+            progress,
+        )
         return Network(lesson.network.prior, module.correction())
 
     with one_thread():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -74,7 +75,9 @@ class _Task:
         share = min(max(1 / 32, 8192 / len(self.cloud)), 1)
         while True:
             # A slab's rows are as close together as the cloud's, so they cost as much.
-            slab = self.cloud.take(np.sort(np.argsort(self.cloud["x"], kind="stable")[: int(share * len(self.cloud))]))
+            slab = self.cloud.take(
+                np.sort(np.argsort(self.cloud["x"], kind="stable")[: int(share * len(self.cloud))])
+            )
             proven = trust * len(replace(quick, cloud=slab).exact())
             if proven > size or share == 1:
                 return proven <= size
@@ -84,12 +87,28 @@ class _Task:
 _DEFAULT_MODELS = Models(MultiscaleGeometryEncoder(), MultiscaleColorEncoder())
 
 
+def _models(options: Options, lossy_geometry: bool, lossy_color: bool) -> Models:
+    """The user's models, except that what must be exact goes to a model that can do that."""
+
+    def pick(chosen: Any, default: Any, lossy: bool) -> Any:
+        return chosen if chosen and (lossy or getattr(chosen, "codes_exactly", False)) else default
+
+    return Models(
+        pick(options.geometry, _DEFAULT_MODELS.geometry, lossy_geometry),
+        pick(options.attribute, _DEFAULT_MODELS.color, lossy_color),
+    )
+
+
 def _check_limits(cloud: Cloud, options: Options) -> None:
     size = sum(column.nbytes for column in cloud.fields.values())
     if size > MAX_TABLE_BYTES or len(cloud.source.data) > MAX_SOURCE_BYTES:
-        raise InputError(f"the limit is {MAX_TABLE_BYTES >> 30} GiB of points and {MAX_SOURCE_BYTES >> 30} GiB of metadata")
+        raise InputError(
+            f"the limit is {MAX_TABLE_BYTES >> 30} GiB of points and {MAX_SOURCE_BYTES >> 30} GiB of metadata"
+        )
     if (options.moves_points or options.max_error) and formats.in_degrees(cloud):
-        raise InputError("x and y are degrees and z is not, so distances mean nothing; reproject it, or code it exactly")
+        raise InputError(
+            "x and y are degrees and z is not, so distances mean nothing; reproject it, or code it exactly"
+        )
     if options.device != "cpu":
         from o3d_nir.networks.fitting import find_device
 
@@ -97,7 +116,9 @@ def _check_limits(cloud: Cloud, options: Options) -> None:
 
 
 def _prepare(cloud: Cloud, options: Options, progress: Progress, notes: list[str]) -> _Task:
-    kept = cloud if options.fields is None and not options.geometry_only else cloud.select(options.fields or ())
+    kept = (
+        cloud if options.fields is None and not options.geometry_only else cloud.select(options.fields or ())
+    )
     losses = Loss.FIELDS if len(kept.fields) < len(cloud.fields) else Loss(0)
     if not options.keeps_order:
         kept, losses = replace(kept, source=formats.reordered(kept.source)), losses | Loss.ROW_ORDER
@@ -111,34 +132,41 @@ def _prepare(cloud: Cloud, options: Options, progress: Progress, notes: list[str
         kept, losses = voxelise(kept, grid), losses | Loss.GEOMETRY
     header = Header(dict(kept.dtypes), kept.source, kept.scaling, losses=losses)
     job = Job(None, options.effort, options.device, options.seed, progress)
-    return _Task(kept, replace(header, grid=grid) if grid else header, _DEFAULT_MODELS, job, grid, tuple(notes))
+    header = replace(header, grid=grid) if grid else header
+    return _Task(kept, header, _models(options, False, False), job, grid, tuple(notes))
 
 
 def _lossy_stream(task: _Task, options: Options, rows_in: int, notes: list[str]) -> bytes | None:
     """None if the options ask for no loss beyond the task's."""
     cloud, job = task.cloud, task.job
-    models = Models(options.geometry or task.models.geometry, options.attribute or task.models.color)
     if len(cloud) < _LEAST_LOSSY_ROWS:
         return None
     if options.max_error:
         snapped, grid = bound_error(cloud, options.max_error)
-        header = replace(task.header, grid=grid, losses=task.header.losses | Loss.GEOMETRY, max_error=options.max_error)
-        return exact_stream(snapped, header, models, job, task.keeps_order, grid)
+        header = replace(
+            task.header, grid=grid, losses=task.header.losses | Loss.GEOMETRY, max_error=options.max_error
+        )
+        return exact_stream(snapped, header, task.models, job, task.keeps_order, grid)
 
     geometry_quality = options.geometry_quality or options.quality
     color_quality = (options.color_quality or options.quality) if cloud.has_color else None
     lossy_color = cloud.has_color and bool(color_quality or options.bpp)
     header = replace(task.header, losses=task.header.losses | (Loss.COLOR if lossy_color else 0))
+    models = _models(options, bool(geometry_quality or options.bpp), lossy_color)
     color_job = replace(job, quality=color_quality)
     if not (geometry_quality or options.bpp):
         return exact_stream(cloud, header, models, color_job, False, task.grid) if color_quality else None
 
     grid, was_on_it = (task.grid, True) if task.grid else suited_grid(cloud)
     if not was_on_it:
-        notes.append(f"The points were put on a grid of {voxel_side(cloud, grid):g}, which suits their spacing.")
+        notes.append(
+            f"The points were put on a grid of {voxel_side(cloud, grid):g}, which suits their spacing."
+        )
     gridded = Gridded(cloud, replace(header, losses=header.losses | Loss.GEOMETRY), grid, lossy_color)
     if not options.bpp:
-        return gridded.lossy(models, replace(job, quality=geometry_quality)).finish(models.color, color_job)[0]
+        return gridded.lossy(models, replace(job, quality=geometry_quality)).finish(models.color, color_job)[
+            0
+        ]
     return fit_budget(gridded, models, job, int(options.bpp * rows_in / 8))
 
 
@@ -157,7 +185,11 @@ def _check(data: bytes, task: _Task) -> Cloud:
         decoded = decode(data)
     except StreamError as error:
         raise NirError(f"the encoder's own stream does not decode ({error}); please report this") from error
-    if Stream.from_bytes(data).header.losses == task.header.losses and task.keeps_order and decoded != task.cloud:
+    if (
+        Stream.from_bytes(data).header.losses == task.header.losses
+        and task.keeps_order
+        and decoded != task.cloud
+    ):
         raise NirError("the encoder's own stream decodes to another table; please report this")
     return decoded
 

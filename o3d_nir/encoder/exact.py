@@ -5,14 +5,16 @@ import numpy as np
 from o3d_nir.bitstream.container import Header
 from o3d_nir.bitstream.grid import Grid
 from o3d_nir.cloud import Cloud
-from o3d_nir.encoder.grids import native_grid, suited_grid
+from o3d_nir.encoder.grids import native_grid, occupied, suited_grid
 from o3d_nir.encoder.interface import Job
 from o3d_nir.encoder.routes import Gridded, Models, plain_stream
 
 _SAMPLE_RUNS, _RUN_ROWS = 4, 8192
 
 
-def exact_stream(cloud: Cloud, header: Header, models: Models, job: Job, keep_order: bool, grid: Grid | None) -> bytes:
+def exact_stream(
+    cloud: Cloud, header: Header, models: Models, job: Job, keep_order: bool, grid: Grid | None
+) -> bytes:
     """`job.quality` is the colour's. `grid` is the one that the cloud was snapped to, if any."""
     lossy_color = job.quality is not None and cloud.has_color
     geometry_job = Job(None, job.effort, job.device, job.seed, job.progress)
@@ -21,18 +23,21 @@ def exact_stream(cloud: Cloud, header: Header, models: Models, job: Job, keep_or
     if grid and len(cloud):
         gridded = Gridded(cloud, header, grid, lossy_color)
         if not _too_sparse(gridded):
-            streams.append(gridded.exact(models.geometry, geometry_job, keep_order).finish(models.color, job)[0])
+            streams.append(
+                gridded.exact(models.geometry, geometry_job, keep_order).finish(models.color, job)[0]
+            )
     if lossy_color and not streams:
-        streams.append(Gridded(cloud, header, suited_grid(cloud)[0], True).off_grid().finish(models.color, job)[0])
+        streams.append(
+            Gridded(cloud, header, suited_grid(cloud)[0], True).off_grid().finish(models.color, job)[0]
+        )
     if not streams or _plain_estimate(cloud, header) < 1.25 * len(streams[0]):
         streams.append(plain_stream(cloud, header))
     return min(streams, key=len)
 
 
 def _too_sparse(gridded: Gridded) -> bool:
-    """Whether most points stand alone for eight levels of an octree, which then takes long and gains little."""
-    x, y, z = (gridded.voxels >> 8).T
-    return len(x) > 1000 and np.count_nonzero(np.diff(np.sort((x << 42) + (y << 21) + z))) > len(x) / 2
+    """Whether most points stand alone for eight levels, where an octree takes long and gains little."""
+    return len(gridded.voxels) > 1000 and occupied(gridded.voxels, 8) > len(gridded.voxels) / 2
 
 
 def _plain_estimate(cloud: Cloud, header: Header) -> float:

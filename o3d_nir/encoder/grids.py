@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from o3d_nir.bitstream.grid import MAX_VOXEL, UNIT_GRID, Grid, Scale
+from o3d_nir.bitstream.grid import MAX_VOXEL, UNIT_GRID, Grid, Scale, voxels_of
 from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud, bits
 from o3d_nir.errors import InputError
 
@@ -18,7 +18,9 @@ _NICE = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 def fits(scale: Scale, values: Array) -> Array:
     """Which values come back from the scale, bit for bit."""
     integers = scale.nearest(values)
-    return np.asarray((bits(scale.values(integers, values.dtype)) == bits(values)) & (np.abs(integers) < MAX_VOXEL))
+    return np.asarray(
+        (bits(scale.values(integers, values.dtype)) == bits(values)) & (np.abs(integers) < MAX_VOXEL)
+    )
 
 
 def native_grid(cloud: Cloud) -> Grid | None:
@@ -43,7 +45,9 @@ def suited_grid(cloud: Cloud) -> tuple[Grid, bool]:
     if native and spacing < 3 * voxel_side(cloud, native):
         return native, True
     power = Fraction(10) ** math.floor(math.log10(spacing))
-    return grid_of(cloud, max(Fraction(n) * power for n in _NICE if n * power <= spacing * 1.001), whole=True), False
+    return grid_of(
+        cloud, max(Fraction(n) * power for n in _NICE if n * power <= spacing * 1.001), whole=True
+    ), False
 
 
 def grid_of(cloud: Cloud, side: Fraction, whole: bool = False) -> Grid:
@@ -56,7 +60,9 @@ def grid_of(cloud: Cloud, side: Fraction, whole: bool = False) -> Grid:
         step = side / unit
         if cloud[axis].dtype.kind != "f":
             step = max(Fraction(math.floor(step)) if whole else step, Fraction(1))
-        scales.append(Scale.of(step if max(step.as_integer_ratio()) < 2**50 else Fraction(f"{float(step):.9g}")))
+        scales.append(
+            Scale.of(step if max(step.as_integer_ratio()) < 2**50 else Fraction(f"{float(step):.9g}"))
+        )
     if not all(scale.storable for scale in scales):
         raise InputError(f"a grid of {float(side):g} is outside the range of 1e-9 to 1e18; rescale the cloud")
     return tuple(scales)
@@ -64,7 +70,10 @@ def grid_of(cloud: Cloud, side: Fraction, whole: bool = False) -> Grid:
 
 def units(cloud: Cloud) -> list[Fraction]:
     """What a step of 1 in each stored coordinate is, in the file's units."""
-    return [Fraction(repr(abs(float(scale)) or 1.0)) for scale in (cloud.scaling.scale if cloud.scaling else (1, 1, 1))]
+    return [
+        Fraction(repr(abs(float(scale)) or 1.0))
+        for scale in (cloud.scaling.scale if cloud.scaling else (1, 1, 1))
+    ]
 
 
 def voxel_side(cloud: Cloud, grid: Grid = UNIT_GRID) -> float:
@@ -93,25 +102,31 @@ def _finite(cloud: Cloud) -> Cloud:
     return cloud.select(()).take(np.all([np.isfinite(cloud[axis]) for axis in AXES], axis=0))
 
 
+def occupied(voxels: Array, level: int) -> int:
+    """About how many cells of side 2**level the voxels fill; cells 2**21 apart may count as one."""
+    x, y, z = (voxels >> level).T
+    return int(np.count_nonzero(np.diff(np.sort((x << 42) + (y << 21) + z)))) + 1
+
+
 def _touches(cloud: Cloud, grid: Grid) -> bool:
     """Whether the cloud is plainly voxelised: halving the grid merges a third of its voxels.
 
     This spares most such clouds a k-d tree.
     """
-    counts = []
-    integers = [scale.nearest(cloud[axis]) for axis, scale in zip(AXES, grid, strict=True)]
-    for shift in (0, 1):
-        x, y, z = (column >> shift for column in integers)
-        counts.append(np.count_nonzero(np.diff(np.sort((x << 42) + (y << 21) + z))) + 1)
-    return counts[1] < counts[0] * 2 / 3
+    voxels = voxels_of(cloud, grid)
+    return occupied(voxels, 1) < occupied(voxels, 0) * 2 / 3
 
 
 def _spacing(positions: Array) -> float:
     """The side of the square that a typical point has to itself on a surface. Outliers do not move it."""
     from scipy.spatial import KDTree
 
-    mixed = (positions.view(np.uint64) * np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 1], np.uint64)).sum(1)
-    points = positions[np.unique(mixed ^ positions[:, 0].view(np.uint64) >> 29, return_index=True)[1]].clip(-1e30, 1e30)
+    mixed = (
+        positions.view(np.uint64) * np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 1], np.uint64)
+    ).sum(1)
+    points = positions[np.unique(mixed ^ positions[:, 0].view(np.uint64) >> 29, return_index=True)[1]].clip(
+        -1e30, 1e30
+    )
     if len(points) < 2:
         return 1.0
     k = min(8, len(points) - 1)

@@ -1,6 +1,8 @@
 """What a geometry or colour model gives the encoder.
 
-A model's encoder is a frozen dataclass whose fields are its config keys.
+A model's encoder is a frozen dataclass whose fields are its config keys. Two class attributes are optional:
+`codes_exactly`, if it accepts a quality of None, and for colour `nearest_targets`, if it wants each moved
+voxel's nearest original colour rather than targets fitted to the symmetric metric.
 """
 
 from collections.abc import Sequence
@@ -13,6 +15,10 @@ from o3d_nir.cloud import Array
 from o3d_nir.progress import Progress, silent
 
 Effort = Literal["fast", "default", "max"]
+Pitch = tuple[Fraction, ...]
+"""The sides of a cell along x, y and z, in voxels."""
+
+UNIT_PITCH: Pitch = (Fraction(1),) * 3
 
 LOWEST_QUALITY, HIGHEST_QUALITY = -4.0, 16.0
 """Users name qualities from 1 to 9. The search for a rate tries any real number in this wider range."""
@@ -61,8 +67,8 @@ class Coded:
 
 
 class GeometryEncoder(Protocol):
-    def pitch(self, quality: float | None) -> Fraction:
-        """The side, in voxels, of cells that a cut between chunks must not split. They start at voxel 0."""
+    def pitch(self, quality: float | None) -> Pitch:
+        """The cells that a cut between chunks must not split. They start at voxel 0."""
 
     def encode(self, parts: Sequence[Part], job: Job) -> Coded:
         """Code the parts' voxels. Each part decodes to at least one voxel."""

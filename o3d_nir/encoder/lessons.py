@@ -26,7 +26,9 @@ class Recipe:
 
     def __post_init__(self) -> None:
         if self.steps < 0 or self.batch < 1 or not self.learning_rate > 0 or not 1 <= self.divisor <= 512:
-            raise UsageError("a fit needs steps from 0, a positive batch and learning_rate, and a divisor from 1 to 512")
+            raise UsageError(
+                "a fit needs steps from 0, a positive batch and learning_rate, and a divisor from 1 to 512"
+            )
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ class Lesson:
     steps: int
 
     @classmethod
-    def of(cls, network: Network, traces: Sequence[Trace], recipe: Recipe, job: Job, value: float = 1.0) -> "Lesson":
+    def of(
+        cls, network: Network, traces: Sequence[Trace], recipe: Recipe, job: Job, value: float = 1.0
+    ) -> "Lesson":
         """`value` is the bits that a unit of one sample's loss is worth. Few samples take few steps."""
         samples = sum(len(trace.samples[0]) for trace in traces)
         factor = _MAX_EFFORT_FACTOR // rounds(job) if job.effort == "max" else 1

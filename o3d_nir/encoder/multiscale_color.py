@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from o3d_nir.threads import parallel_map
 
 _STEP_AT_QUALITY_5 = 27.0
 _QUALITIES_AN_OCTAVE = 2.0
-_TAPER = 254
 _SAMPLES = 400_000
 
 
@@ -32,12 +31,14 @@ class _Attempt(NamedTuple):
 
 @dataclass(frozen=True)
 class MultiscaleColorEncoder:
-    """`chroma_step` is relative to luma's. `bit_price` is the squared error, in steps, that a bit is worth."""
+    """`chroma_step` is relative to luma's. `bit_price` is a bit's worth in squared steps of error."""
 
-    chroma_step: float = 1.15
+    codes_exactly: ClassVar = True
+
+    chroma_step: float = 1.05
     bit_price: float = 0.1
-    splitting: Recipe = Recipe(1100, 768, 3e-3, 64)  # noqa: RUF009
-    filtering: Recipe = Recipe(1100, 768, 3e-3, 64)  # noqa: RUF009
+    splitting: Recipe = Recipe(1300, 768, 4e-3, 32)  # noqa: RUF009
+    filtering: Recipe = Recipe(1300, 768, 4e-3, 32)  # noqa: RUF009
 
     def __post_init__(self) -> None:
         if not (0.1 <= self.chroma_step <= 10 and 0.01 <= self.bit_price <= 1):
@@ -50,7 +51,9 @@ class MultiscaleColorEncoder:
         for _ in range(rounds(job)):
             attempt, lessons = self.study(model, sources, job)
             best = min(best or attempt, attempt, key=lambda one: one.cost)
-            if sum(map(len, attempt.coded.payloads)) < LEAST_BYTES or not all(lesson.steps for lesson in lessons):
+            if sum(map(len, attempt.coded.payloads)) < LEAST_BYTES or not all(
+                lesson.steps for lesson in lessons
+            ):
                 return best.coded
             from o3d_nir.encoder.correction import correct
 
@@ -64,14 +67,16 @@ class MultiscaleColorEncoder:
             model = ColorModel(Steps(), Network.shipped(splitting.EXACT_ROLE))
         else:
             luma = LEVEL * _STEP_AT_QUALITY_5 * 2 ** ((5 - job.quality) / _QUALITIES_AN_OCTAVE)
-            steps = Steps(round(luma), min(round(luma * self.chroma_step), MAX_STEP), _TAPER)
+            steps = Steps(round(luma), min(round(luma * self.chroma_step), MAX_STEP))
             model = ColorModel(steps, Network.shipped(splitting.LOSSY_ROLE), Network.shipped(filtering.ROLE))
         return replace(ColorModel.from_bytes(job.fitted), steps=model.steps) if job.fitted else model
 
     def sources(self, parts: Sequence[Part], colors: Sequence[Array], job: Job) -> list[Source]:
         def source(part: Part, rgb: Array) -> Source:
             exact = job.quality is None
-            return replace(Source.of(part.voxels, part.box, rgb, exact), price=0.0 if exact else self.bit_price)
+            return replace(
+                Source.of(part.voxels, part.box, rgb, exact), price=0.0 if exact else self.bit_price
+            )
 
         return parallel_map(source, parts, colors)
 
@@ -100,6 +105,8 @@ class MultiscaleColorEncoder:
         for source, rgb in zip(sources, decoded, strict=True) if model.steps.luma and rounds(job) else ():
             values = np.empty(rgb.shape, np.int16)
             from_rgb(rgb, False, values)
-            error = (values - source.means[0]) / np.array([model.steps.luma, model.steps.chroma, model.steps.chroma])
+            error = (values - source.means[0]) / np.array(
+                [model.steps.luma, model.steps.chroma, model.steps.chroma]
+            )
             cost += np.square(error).sum() / self.bit_price
         return _Attempt(model, coded, cost)

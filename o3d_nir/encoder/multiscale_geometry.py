@@ -3,27 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from typing import ClassVar
 
 import numpy as np
 
-from o3d_nir.bitstream import wire
 from o3d_nir.bitstream.interface import Box
 from o3d_nir.bitstream.multiscale import occupancy, upsampling
-from o3d_nir.bitstream.multiscale.geometry import MODEL, GeometryModel, Upsampler, density_class
+from o3d_nir.bitstream.multiscale.cells import Lattice, sides_of
+from o3d_nir.bitstream.multiscale.geometry import MODEL, GeometryModel
 from o3d_nir.bitstream.multiscale.network import Network
-from o3d_nir.bitstream.multiscale.upsampling import VOXEL, Cells
+from o3d_nir.bitstream.multiscale.occupancy import Rates
+from o3d_nir.bitstream.multiscale.upsampling import VOXEL
 from o3d_nir.cloud import Array
 from o3d_nir.encoder import selection
-from o3d_nir.encoder.interface import Coded, Job, Part
+from o3d_nir.encoder.interface import Coded, Job, Part, Pitch
 from o3d_nir.encoder.lessons import LEAST_BYTES, Lesson, Recipe, rounds, traces_for
 from o3d_nir.errors import UsageError
 from o3d_nir.kernels.keys import parents_of, to_keys, to_voxels
+from o3d_nir.kernels.trace import Trace
 from o3d_nir.threads import parallel_map
 
-_PITCHES = {0: 12, 1: 10, 2: 8, 3: 6, 4: 5, 5: 4, 6: 3, 7: 2.5, 8: 2, 9: 1.5, 11: 1}
-"""A cell's side in voxels, by quality."""
+_PITCHES = {0: 12, 1: 11, 2: 8, 3: 6, 4: 5, 5: 4, 6: 3, 7: 7 / 3, 8: 2, 9: 5 / 3, 11: 1}
+"""A cell's mean side in voxels, by quality."""
 
 _DECISIONS, _CELLS, _TRACED_VOXELS = 2_500_000, 200_000, 64
+_TRIAL_CELLS = 20_000
 
 
 @dataclass(frozen=True)
@@ -33,25 +37,23 @@ class MultiscaleGeometryEncoder:
     `pooling`, from 0 to 8, is how far a voxel is kept for its column's sake rather than its own.
     """
 
+    codes_exactly: ClassVar = True
+
     adaptation: int = 12
     pooling: int = 4
-    occupancy: Recipe = Recipe(1500, 1024, 3e-3, 64)  # noqa: RUF009
-    upsampling: Recipe = Recipe(700, 384, 1e-3, 64)  # noqa: RUF009
+    occupancy: Recipe = Recipe(2000, 1024, 1e-2, 32)  # noqa: RUF009
+    upsampling: Recipe = Recipe(700, 384, 3e-3, 32)  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        if not (0 <= self.adaptation <= 255 and 0 <= self.pooling <= 8):
-            raise UsageError("adaptation must be from 0 to 255, and pooling from 0 to 8")
+        if not (0 <= self.adaptation <= 127 and 0 <= self.pooling <= 8):
+            raise UsageError("adaptation must be from 0 to 127, and pooling from 0 to 8")
 
-    def pitch(self, quality: float | None) -> Fraction:
-        if quality is None:
-            return Fraction(1)
-        side = np.exp(np.interp(quality, list(_PITCHES), np.log(list(_PITCHES.values()))))
-        return Fraction(round(side * VOXEL), VOXEL)
+    def pitch(self, quality: float | None) -> Pitch:
+        return tuple(Fraction(side, VOXEL) for side in sides_of(_pitch(quality)).tolist())
 
     def encode(self, parts: Sequence[Part], job: Job) -> Coded:
-        octree, upsampler = _Octree(self, parts, job), None
-        if octree.model.pitch > VOXEL:
-            upsampler = _Upsampling(self, parts, octree, job)
+        octree = _Octree(self, parts, job)
+        upsampler = _Upsampling(self, octree, job) if octree.lattices[0].pitch > VOXEL else None
         for _ in range(rounds(job)):
             lessons = [octree.study(), *([upsampler.study(octree.size)] if upsampler else [])]
             if octree.size < LEAST_BYTES or not all(lesson.steps for lesson in lessons):
@@ -65,12 +67,10 @@ class MultiscaleGeometryEncoder:
         payloads = octree.payloads or octree.code(octree.model)
         if not upsampler:
             return Coded(MODEL, octree.model.to_bytes(), payloads, [part.voxels for part in parts])
-        return Coded(
-            MODEL,
-            replace(octree.model, upsampler=upsampler.best).to_bytes(),
-            [wire.uint(seams) + payload for seams, payload in zip(upsampler.seams, payloads, strict=True)],
-            [to_voxels(keys) + part.box.low for keys, part in zip(upsampler.choice.keys, parts, strict=True)],
-        )
+        decoded = [
+            to_voxels(keys) + part.box.low for keys, part in zip(upsampler.choice.keys, parts, strict=True)
+        ]
+        return Coded(MODEL, upsampler.complete(octree.model).to_bytes(), payloads, decoded)
 
     def lesson(self, parts: Sequence[Part], job: Job) -> Lesson:
         """What the octree's network meets in these parts."""
@@ -82,19 +82,22 @@ class _Octree:
 
     def __init__(self, settings: MultiscaleGeometryEncoder, parts: Sequence[Part], job: Job) -> None:
         self.recipe, self.job = settings.occupancy, job
-        network = GeometryModel.from_bytes(job.fitted).octree if job.fitted else Network.shipped(occupancy.ROLE)
-        self.model = GeometryModel(network, settings.adaptation, int(settings.pitch(job.quality) * VOXEL))
-        self.boxes = [part.box for part in parts]
-        self.cells = parallel_map(self.model.cells_of, [part.voxels for part in parts], self.boxes)
+        boxes, pitch = [part.box for part in parts], _pitch(job.quality)
+        self.lattices = [Lattice(box, pitch, _seams(box, boxes)) for box in boxes]
+        self.voxels = [to_keys(part.voxels - part.box.low) for part in parts]
+        self.cells = parallel_map(Lattice.cells_of, self.lattices, self.voxels)
         self.payloads: list[bytes] = []
+        self.model = GeometryModel(Network.shipped(occupancy.ROLE), self._rates(settings.adaptation))
+        if job.fitted:
+            self.model = replace(self.model, octree=GeometryModel.from_bytes(job.fitted).octree)
 
     @property
     def size(self) -> int:
         return len(self.model.octree.to_bytes()) + sum(map(len, self.payloads))
 
-    def code(self, model: GeometryModel, *traces: Sequence[object]) -> list[bytes]:
+    def code(self, model: GeometryModel, *traces: Sequence[Trace]) -> list[bytes]:
         self.job.progress("coding geometry", 0, 1)
-        payloads = parallel_map(model.encode_cells, self.cells, self.boxes, *traces)
+        payloads = parallel_map(model.encode_cells, self.lattices, self.cells, *traces)
         self.job.progress("coding geometry", 1, 1)
         return payloads
 
@@ -110,34 +113,42 @@ class _Octree:
         if len(network.to_bytes()) + sum(map(len, payloads)) < self.size:
             self.model, self.payloads = model, payloads
 
+    def _rates(self, adaptation: int) -> Rates:
+        """Planes learn fast or hardly at all, whichever codes a slab from the first part's middle smaller."""
+        slab = self.cells[0][max(len(self.cells[0]) - _TRIAL_CELLS, 0) // 2 :][:_TRIAL_CELLS]
+        trials = [
+            GeometryModel(Network.shipped(occupancy.ROLE), Rates(adaptation, planes)) for planes in (1, 24)
+        ]
+        sizes = parallel_map(lambda model: len(model.encode_cells(self.lattices[0], slab)), trials)
+        return trials[int(np.argmin(sizes))].rates
+
 
 class _Upsampling:
     """The best upsampler for the parts so far, and the voxels that it gives."""
 
-    def __init__(self, settings: MultiscaleGeometryEncoder, parts: Sequence[Part], octree: _Octree, job: Job) -> None:
-        self.settings, self.job = settings, job
-        model = octree.model
+    def __init__(self, settings: MultiscaleGeometryEncoder, octree: _Octree, job: Job) -> None:
+        self.settings, self.job, self.originals = settings, job, octree.voxels
         earlier = GeometryModel.from_bytes(job.fitted).upsampler if job.fitted else None
-        self.network = earlier.network if earlier else Network.shipped(upsampling.ROLE)
-        self.originals = [to_keys(part.voxels - part.box.low) for part in parts]
-        self.density = density_class(sum(map(len, self.originals)), sum(map(len, octree.cells)), model.pitch)
-        self.seams = [_seams(box, octree.boxes) for box in octree.boxes]
-        self.cells: list[Cells] = [
-            model.frame(*chunk, self.density) for chunk in zip(octree.cells, octree.boxes, self.seams, strict=True)
-        ]
+        self.network = earlier or Network.shipped(upsampling.ROLE)
+        self.stages = selection.plan_stages(octree.lattices, self.originals)
+        model = replace(octree.model, stages=self.stages, upsampler=self.network)
+        rooms = [selection.room(model.pitch, cells) for cells in octree.cells]
+        self.cells = parallel_map(model.last_cells, octree.lattices, octree.cells, rooms)
         self.choice = self._choose(self.network)
 
-    @property
-    def best(self) -> Upsampler:
-        return Upsampler(self.network, self.density, self.choice.selection)
+    def complete(self, model: GeometryModel) -> GeometryModel:
+        stages = [*self.stages[:-1], self.stages[-1]._replace(selection=self.choice.selection)]
+        return replace(model, stages=stages, upsampler=self.network)
 
     def study(self, octree_bytes: int) -> Lesson:
-        voxels = round((self.cells[0].pitch / VOXEL) ** 3)
+        voxels = round((self.stages[-1].pitch / VOXEL) ** 3)
         sizes = [len(cells.keys) for cells in self.cells]
         traces = traces_for(self.network, 2 * min(voxels, _TRACED_VOXELS), sizes, _CELLS)
-        parallel_map(upsampling.trace_cells, [self.network.mlp] * len(sizes), self.cells, self.originals, traces)
-        # The loss is near 1 / sqrt(pitch) bits, and a share of it is worth about that share of the bytes.
-        value = 8 * octree_bytes / sum(sizes) * 3
+        parallel_map(
+            upsampling.trace_cells, [self.network.mlp] * len(sizes), self.cells, self.originals, traces
+        )
+        # The loss is near a third of a bit, and a share of it is worth about that share of the bytes.
+        value = 3 * 8 * octree_bytes / sum(sizes)
         return Lesson.of(self.network, traces, self.settings.upsampling, self.job, value)
 
     def consider(self, network: Network, octree_bytes: int) -> None:
@@ -152,6 +163,12 @@ class _Upsampling:
         choice = selection.choose(network, self.cells, self.originals, self.settings.pooling)
         self.job.progress("upsampling", 1, 1)
         return choice
+
+
+def _pitch(quality: float | None) -> int:
+    if quality is None:
+        return VOXEL
+    return round(VOXEL * np.exp(np.interp(quality, list(_PITCHES), np.log(list(_PITCHES.values())))))
 
 
 def _decisions(cells: Array) -> int:

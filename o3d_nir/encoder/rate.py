@@ -37,13 +37,17 @@ def fit_budget(gridded: Gridded, models: Models, job: Job, budget: int) -> bytes
         if not geometry:
             return found.data
         refined = replace(job, fitted=geometry.shared)
-        return _best(budget, found, _search(lambda q: colored(layout(q, refined), job)(q), budget, found.quality))
+        return _best(
+            budget, found, _search(lambda q: colored(layout(q, refined), job)(q), budget, found.quality)
+        )
 
     # Whole qualities suit geometry best, so it takes one of them and colour takes up the slack.
     rough = _search(lambda q: colored(layout(q, quick), quick)(q), budget, 5.0, close=0.8)
     settled = layout(math.floor(rough.quality + 0.25), job)
     found = _search(colored(settled, quick), budget, rough.quality)
-    color = settled.finish(models.color, replace(job, quality=found.quality))[1] if job.effort != "fast" else None
+    color = (
+        settled.finish(models.color, replace(job, quality=found.quality))[1] if job.effort != "fast" else None
+    )
     if color:
         found = _search(colored(settled, replace(job, fitted=color.shared)), budget, found.quality)
     return _best(budget, rough, found)
@@ -70,7 +74,9 @@ def _search(code: Callable[[float], bytes], budget: int, quality: float, close: 
         under, over = (tried, over) if len(tried.data) <= budget else (under, tried)
         if last:
             slope = min(max(math.log2(len(tried.data) / len(last.data)) / (quality - last.quality), 0.02), 4)
-        guess = min(max(quality + (aim - math.log2(len(tried.data))) / slope, LOWEST_QUALITY), HIGHEST_QUALITY)
+        guess = min(
+            max(quality + (aim - math.log2(len(tried.data))) / slope, LOWEST_QUALITY), HIGHEST_QUALITY
+        )
         if under and over:
             margin = (over.quality - under.quality) / 8
             guess = min(max(guess, under.quality + margin), over.quality - margin)

@@ -17,11 +17,10 @@ import numpy as np
 from o3d_nir.bitstream import order
 from o3d_nir.bitstream.container import Header
 from o3d_nir.bitstream.grid import Grid, Scale, columns_of, in_range, voxels_of
-from o3d_nir.bitstream.interface import Box
 from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
 from o3d_nir.encoder.assembly import Piece, assemble, plain_pieces
 from o3d_nir.encoder.grids import exact_color_scale, fits
-from o3d_nir.encoder.interface import Coded, ColorEncoder, GeometryEncoder, Job, Part
+from o3d_nir.encoder.interface import UNIT_PITCH, Coded, ColorEncoder, GeometryEncoder, Job, Part
 from o3d_nir.encoder.nearest import nearest
 from o3d_nir.encoder.voxels import Groups, plan_chunks
 from o3d_nir.kernels.keys import to_keys
@@ -59,7 +58,9 @@ class Layout:
             return assemble(self.header, self.pieces, self.geometry), None
         color = model.encode(self.parts, self.colors, job)
         pieces = list(self.pieces)
-        for i, (rgb, spread) in enumerate(zip(color.decoded, self.spreads, strict=True) if job.quality is not None else ()):
+        for i, (rgb, spread) in enumerate(
+            zip(color.decoded, self.spreads, strict=True) if job.quality is not None else ()
+        ):
             values = columns_of(rgb[spread], CHANNELS, (self.header.color_scale,) * 3, self.header.dtypes)
             pieces[i] = replace(pieces[i], table=pieces[i].table.with_fields(values))
         return assemble(self.header, pieces, self.geometry, color), color
@@ -67,7 +68,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Gridded:
-    """A cloud with the grid to code it on. `lossy_color` says whether its colours may be rounded to 8 bits."""
+    """A cloud with the grid to code it on. With `lossy_color`, its colours may be rounded to 8 bits."""
 
     cloud: Cloud
     header: Header
@@ -94,11 +95,15 @@ class Gridded:
 
     def exact(self, model: GeometryEncoder, job: Job, keep_order: bool) -> Layout:
         """Each voxel holds the first row that lies exactly on it."""
-        on_grid = np.all([fits(scale, self.cloud[axis]) for axis, scale in zip(AXES, self.grid, strict=True)], axis=0)
+        on_grid = np.all(
+            [fits(scale, self.cloud[axis]) for axis, scale in zip(AXES, self.grid, strict=True)], axis=0
+        )
         groups = Groups.of(self.voxels, on_grid)
-        chunks, parts = _parts(groups, model.pitch(None))
+        chunks, parts = plan_chunks(groups.voxels, model.pitch(None))
         places = [groups.first_rows[chunk] for chunk in chunks]
-        pieces = [Piece(self.cloud.take(rows), rows, part.box) for rows, part in zip(places, parts, strict=True)]
+        pieces = [
+            Piece(self.cloud.take(rows), rows, part.box) for rows, part in zip(places, parts, strict=True)
+        ]
         pieces += self._others(places)
         rgb = self.color[1]
         colors = [] if rgb is None else [rgb.take(rows, axis=0) for rows in places]
@@ -108,17 +113,24 @@ class Gridded:
 
     def off_grid(self) -> Layout:
         """Exact positions through the plain coder. The rows of a voxel share its colour."""
-        chunks, parts = _parts(self.groups, Fraction(1))
+        chunks, parts = plan_chunks(self.groups.voxels, UNIT_PITCH)
         places = [self.groups.rows_in(chunk) for chunk in chunks]
-        pieces = [Piece(self.cloud.take(rows), rows, part.box) for rows, part in zip(places, parts, strict=True)]
+        pieces = [
+            Piece(self.cloud.take(rows), rows, part.box) for rows, part in zip(places, parts, strict=True)
+        ]
         means = self.groups.means(self.color[1])  # type: ignore[arg-type]
         spreads = [np.arange(len(chunk)).repeat(self.groups.sizes[chunk]) for chunk in chunks]
-        return Layout(self._header, pieces + self._others(places), None, parts, [means[c] for c in chunks], spreads)
+        return Layout(
+            self._header, pieces + self._others(places), None, parts, [means[c] for c in chunks], spreads
+        )
 
     def lossy(self, models: Models, job: Job) -> Layout:
-        chunks, parts = _parts(self.groups, models.geometry.pitch(job.quality))
+        chunks, parts = plan_chunks(self.groups.voxels, models.geometry.pitch(job.quality))
         geometry = models.geometry.encode(parts, job) if parts else None
-        decoded = [Part(part.box, voxels) for part, voxels in zip(parts, geometry.decoded if geometry else (), strict=True)]
+        decoded = [
+            Part(part.box, voxels)
+            for part, voxels in zip(parts, geometry.decoded if geometry else (), strict=True)
+        ]
         rgb = self.color[1]
         averaged = self.lossy_color and not getattr(models.color, "nearest_targets", False)
         means = self.groups.means(rgb) if rgb is not None and averaged else None
@@ -126,7 +138,9 @@ class Gridded:
         def transfer(chunk: Array, before: Part, after: Part) -> tuple[Piece, Array | None]:
             positions = columns_of(after.voxels, AXES, self.grid, self.header.dtypes)
             if len(self.cloud.fields) == len(AXES):
-                return Piece(replace(self.cloud, fields={n: positions[n] for n in self.cloud.fields}), chunk, after.box), None
+                return Piece(
+                    replace(self.cloud, fields={n: positions[n] for n in self.cloud.fields}), chunk, after.box
+                ), None
             old, new = to_keys(before.voxels - before.box.low), to_keys(after.voxels - after.box.low)
             forward = nearest(new, old)
             rows = self.groups.first_rows[chunk[forward.target]]
@@ -138,7 +152,9 @@ class Gridded:
             return piece, symmetric_targets(means[chunk], forward, nearest(old, new))
 
         moved = parallel_map(transfer, chunks, parts, decoded)
-        pieces = [piece for piece, _ in moved] + self._others([self.groups.rows_in(chunk) for chunk in chunks])
+        pieces = [piece for piece, _ in moved] + self._others(
+            [self.groups.rows_in(chunk) for chunk in chunks]
+        )
         colors = [targets for _, targets in moved if targets is not None]
         return Layout(self._header, pieces, geometry, decoded, colors, [slice(None)] * len(parts))
 
@@ -163,9 +179,3 @@ class Gridded:
                 if (np.diff(places[np.argsort(keys, kind="stable")]) > 0).all():
                     return candidate
         return order.LISTED
-
-
-def _parts(groups: Groups, pitch: Fraction) -> tuple[list[Array], list[Part]]:
-    chunks = plan_chunks(groups.voxels, pitch)
-    voxels = [groups.voxels.take(chunk, axis=0) for chunk in chunks]
-    return chunks, [Part(Box.around(some), some) for some in voxels]

@@ -1,14 +1,15 @@
-"""Chooses the upsampler's threshold: the one with the least D1 error."""
+"""Plans the stages of upsampling, and chooses the last one's threshold for the least D1 error."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from o3d_nir.bitstream import wire
-from o3d_nir.bitstream.multiscale.geometry import THRESHOLD_UNIT
+from o3d_nir.bitstream.multiscale.cells import Lattice, density_class
+from o3d_nir.bitstream.multiscale.geometry import THRESHOLD_UNIT, Stage
 from o3d_nir.bitstream.multiscale.network import Network
-from o3d_nir.bitstream.multiscale.upsampling import SIDE, VOXEL, Cells, Selection, upsample
+from o3d_nir.bitstream.multiscale.upsampling import VOXEL, Cells, Selection, upsample
 from o3d_nir.cloud import Array
 from o3d_nir.encoder.nearest import nearest
 from o3d_nir.threads import parallel_map
@@ -17,6 +18,7 @@ _LOWEST, _HIGHEST = 12, 96
 """The thresholds tried, in THRESHOLD_UNIT."""
 
 _QUERIES = 60_000
+_EARLY_SELECTION = Selection(48 * THRESHOLD_UNIT, 8)
 
 
 class Choice(NamedTuple):
@@ -38,17 +40,39 @@ class _Candidates(NamedTuple):
     stride: int
 
 
+def plan_stages(lattices: Sequence[Lattice], originals: Sequence[Array]) -> list[Stage]:
+    """Cells of 4 voxels or more take a second stage at half their side, and so on while that is 5 or more."""
+    pitches = [lattices[0].pitch]
+    while pitches[-1] >= (4 if len(pitches) == 1 else 5) * VOXEL:
+        pitches.append(-(-pitches[-1] // (2 * VOXEL)) * VOXEL)
+    stages = []
+    for pitch in pitches:
+        cells = parallel_map(
+            Lattice.cells_of, [replace(lattice, pitch=pitch) for lattice in lattices], originals
+        )
+        density = density_class(sum(map(len, originals)), sum(map(len, cells)), pitch)
+        stages.append(Stage(pitch, density, _EARLY_SELECTION))
+    return stages
+
+
+def room(pitch: int, cells: Array) -> int:
+    """The most voxels that the cells can hold."""
+    return len(cells) * (pitch // VOXEL + 1) ** 3
+
+
 def choose(network: Network, cells: Sequence[Cells], originals: Sequence[Array], pooling: int) -> Choice:
     """A higher threshold trades error from decoded to original for error the other way. D1 is the worse."""
     stride = sum(map(len, originals)) // _QUERIES | 1
 
     def candidates(some: Cells, original: Array) -> _Candidates:
-        room = len(some.keys) * min(-(-some.pitch // VOXEL), SIDE) ** 3
-        found = upsample(network.mlp, some, Selection(_LOWEST * THRESHOLD_UNIT, pooling), room)
-        keys, scores = wire.present(found, "unreachable: there is room for every voxel")
+        keys, scores = upsample(
+            network.mlp, some, Selection(_LOWEST * THRESHOLD_UNIT, pooling), room(some.sides[0], some.keys)
+        )
         order = np.argsort(keys)
         keys, scores = keys[order], scores[order]
-        return _Candidates(keys, scores, original, scores[::stride], nearest(keys[::stride], original).squares, stride)
+        return _Candidates(
+            keys, scores, original, scores[::stride], nearest(keys[::stride], original).squares, stride
+        )
 
     parts = parallel_map(candidates, cells, originals)
     low, high = _LOWEST, _HIGHEST

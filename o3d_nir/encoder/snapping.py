@@ -16,7 +16,9 @@ def voxelise(cloud: Cloud, grid: Grid) -> Cloud:
     """One row for each occupied voxel, with its rows' mean colour and the nearest row's other fields."""
     voxels = voxels_of(cloud, grid)
     if not in_range(voxels).all():
-        raise InputError("--voxel-size is too small for a cloud so far from the origin: the limit is 2^44 voxels")
+        raise InputError(
+            "--voxel-size is too small for a cloud so far from the origin: the limit is 2^44 voxels"
+        )
     snapped = cloud.with_fields(columns_of(voxels, AXES, grid, dict(cloud.dtypes)))
     groups = Groups.of(voxels, np.ones(len(cloud), bool))
     if len(groups.voxels) == len(cloud):

@@ -9,6 +9,7 @@ import numpy as np
 
 from o3d_nir.bitstream.interface import MAX_EXTENT, Box
 from o3d_nir.cloud import Array
+from o3d_nir.encoder.interface import Part, Pitch
 
 _ONE_CHUNK = 150_000
 _PAIR_OF_CHUNKS = 1_250_000
@@ -60,8 +61,8 @@ class Groups:
         return np.rint(sums / self.sizes[:, None]).astype(values.dtype)
 
 
-def plan_chunks(voxels: Array, pitch: Fraction) -> list[Array]:
-    """The indices of each chunk's voxels. Their number depends on the cloud alone.
+def plan_chunks(voxels: Array, pitch: Pitch) -> tuple[list[Array], list[Part]]:
+    """Each chunk, as indices into `voxels` and as a part. Their number depends on the cloud alone.
 
     Cuts fall between cells of `pitch` voxels. A few strays, too far away to share a box, are in no chunk.
     """
@@ -77,10 +78,11 @@ def plan_chunks(voxels: Array, pitch: Fraction) -> list[Array]:
         else:
             halves = _cut(voxels, chosen, axis, (box.low[axis] + box.high[axis]) // 2, pitch)
             pending += [half for half in halves if len(half) >= _LEAST_STRAYS]
-    return chunks
+    taken = [voxels.take(chunk, axis=0) for chunk in chunks]
+    return chunks, [Part(Box.around(some), some) for some in taken]
 
 
-def _divide(voxels: Array, chosen: Array, count: int, pitch: Fraction) -> list[Array]:
+def _divide(voxels: Array, chosen: Array, count: int, pitch: Pitch) -> list[Array]:
     """About `count` equal chunks, by cuts across the longest axis."""
     if count == 1 or not len(chosen):
         return [chosen] if len(chosen) else []
@@ -90,7 +92,7 @@ def _divide(voxels: Array, chosen: Array, count: int, pitch: Fraction) -> list[A
     return _divide(voxels, low, count // 2, pitch) + _divide(voxels, high, count - count // 2, pitch)
 
 
-def _cut(voxels: Array, chosen: Array, axis: int, near: int, pitch: Fraction) -> tuple[Array, Array]:
-    first_above = math.ceil(round(near / pitch) * pitch - Fraction(1, 2))
+def _cut(voxels: Array, chosen: Array, axis: int, near: int, pitch: Pitch) -> tuple[Array, Array]:
+    first_above = math.ceil(round(near / pitch[axis]) * pitch[axis] - Fraction(1, 2))
     below = voxels[chosen, axis] < first_above
     return chosen[below], chosen[~below]

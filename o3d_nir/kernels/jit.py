@@ -16,6 +16,7 @@ from platformdirs import user_cache_path
 F = TypeVar("F", bound=Callable[..., Any])
 
 _config: Any = numba.config
+_njit: Any = numba.njit
 _sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 CACHE = Path(_config.CACHE_DIR or user_cache_path("o3d-nir")) / hashlib.sha256(_sources).hexdigest()[:16]
 
@@ -28,7 +29,7 @@ def kernel(function: F) -> F:
     """
     users_folder, _config.CACHE_DIR = _config.CACHE_DIR, str(CACHE)
     try:
-        return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+        return cast(F, _njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
     finally:
         _config.CACHE_DIR = users_folder
 
@@ -36,4 +37,4 @@ def kernel(function: F) -> F:
 def inline(function: F) -> F:
     """A helper that is compiled into each kernel that calls it, and is not called from Python."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(F, numba.njit(error_model="numpy", **options)(function))  # type: ignore[call-overload]
+    return cast(F, _njit(error_model="numpy", **options)(function))

@@ -21,11 +21,11 @@ _MAX_DOUBLINGS = 17
 EXACT_SIGMOID = WHOLE / (1 + np.exp(-np.arange(-_REACH * 64, _REACH * 64 + 2) / 64))
 EXACT_SLOPES = 2.0 ** (16 - np.arange(LOG_SCALES[0] * 32, LOG_SCALES[1] * 32 + 1) / 32)
 _SIGMOID = np.rint(EXACT_SIGMOID).astype(np.int32)
-_SLOPES = np.rint(EXACT_SLOPES).astype(np.int32)
+_SLOPES = np.rint(EXACT_SLOPES).astype(np.int64)
 
 
 class Mixture(NamedTuple):
-    """Two logistics about one centre, which is in 1 / UNIT. Slopes are 2**16 / scale; `share` is in 1 / ONE."""
+    """Two logistics about one centre, in 1 / UNIT. Slopes are 2**16 / scale; `share` is in 1 / ONE."""
 
     centre: int
     first_slope: int
@@ -38,7 +38,7 @@ def _sigmoid(x: int) -> int:
     """The logistic function of x / 2**16, in 1 / WHOLE."""
     position = min(max(x, -_REACH << 16), _REACH << 16) + (_REACH << 16)
     low, high = _SIGMOID[np.uint64(position >> 10)], _SIGMOID[np.uint64((position >> 10) + 1)]
-    return low + ((high - low) * (position & 1023) >> 10)  # type: ignore[no-any-return]
+    return low + ((high - low) * (position & 1023) >> 10)
 
 
 @inline
@@ -50,15 +50,13 @@ def probability(logit: int) -> int:
 @inline
 def _slope(log_scale: int) -> int:
     clamped = min(max(log_scale, LOG_SCALES[0] * UNIT), LOG_SCALES[1] * UNIT)
-    return _SLOPES[clamped - LOG_SCALES[0] * UNIT + 8 >> 4]  # type: ignore[no-any-return]
+    return _SLOPES[clamped - LOG_SCALES[0] * UNIT + 8 >> 4]
 
 
 @inline
 def mixture(centre: int, first_log_scale: int, second_log_scale: int, logit: int) -> Mixture:
     """From a network's outputs: two log2 scales, and the logit of the first's share."""
-    return Mixture(
-        centre, np.int64(_slope(first_log_scale)), np.int64(_slope(second_log_scale)), probability(logit)
-    )  # type: ignore[arg-type]
+    return Mixture(centre, _slope(first_log_scale), _slope(second_log_scale), probability(logit))
 
 
 @inline
@@ -79,7 +77,7 @@ def _ratio(part: int, whole: int) -> int:
 def cost(model: Mixture, value: int) -> float:
     """About how many bits `value` takes. For the encoder's choices only."""
     sign = -1 if value < 0 else 1
-    return 30 - np.log2(max(_tail(model, sign, abs(value)) - _tail(model, sign, abs(value) + 1), 1))  # type: ignore[no-any-return]
+    return 30 - np.log2(max(_tail(model, sign, abs(value)) - _tail(model, sign, abs(value) + 1), 1))
 
 
 @kernel

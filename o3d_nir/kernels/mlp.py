@@ -132,7 +132,7 @@ def dense_layers(mlp: Mlp, first: int, end: int) -> int:
     Every layer but the network's last ends in a ReLU.
     """
     _dense_layers(mlp.weights, mlp.layers, mlp.values, mlp.active, np.int64(first), end)  # type: ignore[arg-type]
-    return mlp.layers[end - 1, _TARGET]  # type: ignore[no-any-return]
+    return mlp.layers[end - 1, _TARGET]
 
 
 @inline
@@ -144,4 +144,4 @@ def output_row(mlp: Mlp, index: int) -> int:
     total = 0
     for block in range(0, inputs, LANES):
         total += lanes.dot(lanes.load(mlp.weights, row + block), lanes.load(mlp.values, source + block))
-    return (total >> FRACTION) + mlp.weights[mlp.layers[last, _BIAS] + index]  # type: ignore[no-any-return]
+    return (total >> FRACTION) + mlp.weights[mlp.layers[last, _BIAS] + index]

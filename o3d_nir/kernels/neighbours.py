@@ -1,5 +1,6 @@
 """Gathers the colours around a node of a sorted list, as a network's inputs, and blends them."""
 
+import math
 from collections.abc import Callable
 from itertools import groupby, product
 from typing import NamedTuple, Self
@@ -35,7 +36,7 @@ def stencil(inside: Callable[[int, int, int], bool]) -> Array:
 
 
 class Sweep(NamedTuple):
-    """A cursor for each line of a stencil, and what was found last: slots and their (slots, 3) differences."""
+    """A cursor for each line of a stencil, and the slots found last with their (slots, 3) differences."""
 
     lines: Array
     cursors: Array
@@ -51,10 +52,17 @@ class Sweep(NamedTuple):
 
 
 @inline
+def scaled_steps(luma: int, chroma: int, numerator: int, denominator: int) -> tuple[int, int]:
+    """The steps times the root of a ratio, and at least 1. IEEE 754 fixes the root to the last bit."""
+    norm = int(math.sqrt((numerator << 24) // denominator))
+    return max(luma * norm + 2048 >> 12, 1), max(chroma * norm + 2048 >> 12, 1)
+
+
+@inline
 def compand(sixteenths: int) -> int:
     """sign(v) log2(1 + |v|) / 2 as a network input, for v in sixteenths."""
     size = _LOGARITHM[np.uint64(min(abs(sixteenths), 4095))]
-    return -size if sixteenths < 0 else size  # type: ignore[no-any-return]
+    return -size if sixteenths < 0 else size
 
 
 @kernel

@@ -38,13 +38,13 @@ class Trace(NamedTuple):
 def draw(trace: Trace) -> float:
     """The next number in [0, 1) of a linear congruential sequence."""
     trace.state[_DRAWS] = trace.state[_DRAWS] * 6364136223846793005 + 1442695040888963407
-    return (trace.state[_DRAWS] >> 33 & 0x7FFFFFFF) / 2.0**31  # type: ignore[no-any-return]
+    return (trace.state[_DRAWS] >> 33 & 0x7FFFFFFF) / 2.0**31
 
 
 @inline
 def wanted(trace: Trace, chance: float) -> bool:
     """True with probability `share * chance`, while there is room."""
-    return trace.state[_COUNT] < len(trace.inputs) and draw(trace) < trace.share * chance  # type: ignore[no-any-return]
+    return trace.state[_COUNT] < len(trace.inputs) and draw(trace) < trace.share * chance
 
 
 @inline
@@ -54,4 +54,4 @@ def record(trace: Trace, values: Array) -> int:
     for i in range(trace.inputs.shape[1]):
         trace.inputs[row, i] = values[np.uint64(trace.start + i)]
     trace.state[_COUNT] += 1
-    return row  # type: ignore[no-any-return]
+    return row

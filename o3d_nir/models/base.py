@@ -1,18 +1,16 @@
 """Open3D-ML's hooks, written once for every codec model."""
 
 from abc import ABC, abstractmethod
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import torch
 
 from o3d_nir.bitstream.grid import in_range, voxels_of
-from o3d_nir.bitstream.interface import Box
 from o3d_nir.cloud import Array, Cloud
 from o3d_nir.config import build_models
 from o3d_nir.encoder.grids import suited_grid
-from o3d_nir.encoder.interface import Part
+from o3d_nir.encoder.interface import UNIT_PITCH, Part
 from o3d_nir.encoder.result import Encoded
 from o3d_nir.encoder.voxels import Groups, plan_chunks
 from o3d_nir.errors import InputError
@@ -91,7 +89,7 @@ def colored_parts(cloud: Cloud) -> tuple[list[Part], list[Array]]:
 def _cut(cloud: Cloud) -> tuple[Groups, list[Array], list[Part]]:
     voxels = voxels_of(cloud, suited_grid(cloud)[0])
     groups = Groups.of(voxels, in_range(voxels))
-    chunks = plan_chunks(groups.voxels, Fraction(1))
+    chunks, parts = plan_chunks(groups.voxels, UNIT_PITCH)
     if not chunks:
         raise InputError("a network cannot learn from a cloud with no points")
-    return groups, chunks, [Part(Box.around(groups.voxels[chunk]), groups.voxels[chunk]) for chunk in chunks]
+    return groups, chunks, parts

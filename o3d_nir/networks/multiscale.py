@@ -36,13 +36,15 @@ class Correctable(Fittable):
         self.samples, self.divisor = samples, divisor
         self.rounding = False
         if earlier := network.correction:
-            self.change.data = torch.cat([torch.tensor(level.ravel() / earlier.divisor) for level in earlier.levels]).float()
+            self.change.data = torch.cat(
+                [torch.tensor(level.ravel() / earlier.divisor) for level in earlier.levels]
+            ).float()
 
     def forward(self, batch: Batch) -> Tensor:
         return self.layers(batch[0] / UNIT, batch[1])
 
     def layers(self, features: Tensor, targets: Tensor) -> Tensor:
-        change = self.change
+        change: Tensor = self.change
         if self.rounding:
             change = change + (torch.round(change * self.divisor) / self.divisor - change).detach()
         *hidden, weight, bias = self.unflatten(self.start + change)

@@ -15,8 +15,8 @@ class GeometryNetwork(Correctable):
     role = occupancy.ROLE
 
     def data_loss(self, results: Tensor, targets: Tensor) -> Tensor:
-        occupied, weight = targets.unbind(1)
-        return F.binary_cross_entropy_with_logits(results[:, 0], occupied, weight) / math.log(2)
+        occupied, weight, lean = targets.unbind(1)
+        return F.binary_cross_entropy_with_logits(results[:, 0] + lean, occupied, weight) / math.log(2)
 
 
 class UpsamplingNetwork(Correctable):

@@ -33,7 +33,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--steps", type=int, default=55_000)
     parser.add_argument("--clouds", type=int, default=1200)
     parser.add_argument("--batch", type=int, default=8192)
-    parser.add_argument("--pool-gb", type=float, default=10, help="memory for each network's samples")
+    parser.add_argument("--pool-gb", type=float, default=8, help="memory for each network's samples")
     parser.add_argument("--workers", type=int, default=max((os.cpu_count() or 1) - 1, 1))
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seed", type=int, default=0)

@@ -36,7 +36,9 @@ def capture(rng: Generator, shape: Shape) -> Capture:
                 noise(rng, triangles[:, 0], log_uniform(rng, 30, 200)) < rng.uniform(0.8, 2)
             ]
         method = rng.choice(6, p=(0.38, 0.22, 0.05, 0.17, 0.12, 0.06))
-        points = (_rasterised, _subdivided, _thickened, _scanned, _scattered, _thinned)[method](rng, triangles)
+        points = (_rasterised, _subdivided, _thickened, _scanned, _scattered, _thinned)[method](
+            rng, triangles
+        )
         if len(points) > 5000:
             shift = rng.uniform(0, 16, 3) - np.floor([axis.min() for axis in points.T])
             shift = np.floor(shift) + 0.5

@@ -17,18 +17,20 @@ from o3d_nir.networks.fitting import Batch
 from o3d_nir.training.samples import write_samples
 from o3d_nir.training.students import Student
 
-_AHEAD = 32
-"""Clouds in the making. The weights that they are coded with are renewed as often."""
-
 
 @dataclass(frozen=True)
 class Plan:
-    """`steps` batches of `batch` samples from `clouds` clouds. Each student keeps `pool_bytes` of the latest."""
+    """`steps` batches of `batch` samples from `clouds` clouds. A student keeps the last `pool_bytes`."""
 
     steps: int
     clouds: int
     batch: int
     pool_bytes: int
+
+    @property
+    def ahead(self) -> int:
+        """The clouds in the making. More would be coded with weights that are stale when they arrive."""
+        return max(self.clouds // 40, 4)
 
 
 class Pool:
@@ -65,15 +67,18 @@ class Feed:
 
     def reach(self, step: int) -> None:
         """Take in the clouds that are due by this step."""
-        while self.ordered - len(self.pending) < _AHEAD // 2 + step * self.plan.clouds // self.plan.steps:
+        while (
+            self.ordered - len(self.pending)
+            < self.plan.ahead // 2 + step * self.plan.clouds // self.plan.steps
+        ):
             self._take_cloud(self.students[0].first.bias.device)
 
     def draw(self, generator: torch.Generator) -> Batch:
         return tuple(part for pool in self.pools.values() for part in pool.draw(self.plan.batch, generator))
 
     def _take_cloud(self, device: torch.device) -> None:
-        while len(self.pending) < _AHEAD:
-            if self.ordered % _AHEAD == 0:
+        while len(self.pending) < self.plan.ahead:
+            if self.ordered % (self.plan.ahead // 4) == 0:
                 self.priors = [student.prior() for student in self.students]
             networks = {prior.role: Network(prior) for prior in self.priors}
             self.pending.append(

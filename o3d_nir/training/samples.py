@@ -9,12 +9,15 @@ from numpy.random import Generator
 
 from o3d_nir.bitstream.interface import Box
 from o3d_nir.bitstream.multiscale import filtering, occupancy, splitting, upsampling
+from o3d_nir.bitstream.multiscale.cells import Lattice
 from o3d_nir.bitstream.multiscale.color import ColorModel, Source, Steps
 from o3d_nir.bitstream.multiscale.colorspace import LEVEL
-from o3d_nir.bitstream.multiscale.geometry import GeometryModel, density_class
+from o3d_nir.bitstream.multiscale.geometry import GeometryModel
 from o3d_nir.bitstream.multiscale.network import Network, Role
+from o3d_nir.bitstream.multiscale.occupancy import Rates
 from o3d_nir.bitstream.multiscale.upsampling import SIDE, VOXEL
 from o3d_nir.cloud import Array
+from o3d_nir.encoder.selection import plan_stages, room
 from o3d_nir.kernels.keys import parents_of, to_keys
 from o3d_nir.kernels.trace import Trace
 from o3d_nir.training.capture import capture
@@ -48,45 +51,48 @@ def cloud_samples(networks: Mapping[Role, Network], seed: tuple[int, ...]) -> di
         traces[role].append(Trace.of(networks[role].mlp.span(0), targets, share, capacity))
         return traces[role][-1]
 
-    if occupancy.ROLE in networks:
-        for pitch in (VOXEL, _random_pitch(rng), _random_pitch(rng)):
-            model, box = GeometryModel(networks[occupancy.ROLE], 0, pitch), Box.around(taken.voxels)
-            cells = model.cells_of(taken.voxels, box)
-            # Sparse clouds have many more open decisions a voxel, and must not swamp the others.
-            share = min(30_000 / len(cells), 1) * (len(cells) / len(parents_of(cells)) / 4) ** 2
-            model.encode_cells(cells, box, trace(occupancy.ROLE, occupancy.TARGETS, share, 100_000))
+    keys = to_keys(taken.voxels - taken.voxels.min(axis=0))
+    for pitch in (VOXEL, _random_pitch(rng), _random_pitch(rng)) if occupancy.ROLE in networks else ():
+        lattice = Lattice(Box.around(taken.voxels), pitch)
+        cells = lattice.cells_of(keys)
+        # Sparse clouds have many more open decisions a voxel, and must not swamp the others.
+        share = min(30_000 / len(cells), 1) * (len(cells) / len(parents_of(cells)) / 4) ** 2
+        recorder = trace(occupancy.ROLE, occupancy.TARGETS, share, 100_000)
+        GeometryModel(networks[occupancy.ROLE], Rates()).encode_cells(lattice, cells, recorder)
 
-    if upsampling.ROLE in networks:
-        for _ in range(7):
-            voxels = taken.voxels + rng.integers(0, 1000, 3)
-            model, box = GeometryModel(networks[upsampling.ROLE], 0, _random_pitch(rng)), Box.around(voxels)
-            keys = model.cells_of(voxels, box)
-            density = density_class(len(voxels), len(keys), model.pitch)
-            recorder = trace(upsampling.ROLE, 2 * _TRACED_VOXELS, min(4000 / len(keys), 1), 4500)
-            upsampling.trace_cells(
-                model.octree.mlp, model.frame(keys, box, 0, density), to_keys(voxels - box.low), recorder
-            )
+    for guessed in [False] * 6 + [True] if upsampling.ROLE in networks else ():
+        network = networks[upsampling.ROLE]
+        pitch = int(rng.choice([4, 5, 6, 8, 11])) * VOXEL if guessed else _random_pitch(rng)
+        lattice = Lattice(Box.around(taken.voxels + rng.integers(0, 1000, 3)), pitch)
+        stages, cells = plan_stages([lattice], [keys])[: 1 + guessed], lattice.cells_of(keys)
+        framed = GeometryModel(network, Rates(), stages, network).last_cells(
+            lattice, cells, room(pitch, cells)
+        )
+        share = min((7000 if guessed else 4000) / len(framed.keys), 1)
+        upsampling.trace_cells(
+            network.mlp, framed, keys, trace(upsampling.ROLE, 2 * _TRACED_VOXELS, share, 8000)
+        )
 
     for _ in range(2 if networks.keys() - {occupancy.ROLE, upsampling.ROLE} else 0):
         distance = np.abs(taken.voxels - rng.choice(taken.voxels)).max(1)
         voxels = taken.voxels[distance <= np.quantile(distance, min(_COLORED_VOXELS / len(distance), 1))]
         rgb, box = paint(rng, shape, (voxels - taken.shift) @ taken.turn.T), Box.around(voxels)
-        room = (_COLOR_SAMPLES / len(voxels), 2 * _COLOR_SAMPLES)
+        budget = (_COLOR_SAMPLES / len(voxels), 2 * _COLOR_SAMPLES)
         if splitting.EXACT_ROLE in networks:
             source = replace(
                 Source.of(voxels, box, rgb, True),
-                splits=trace(splitting.EXACT_ROLE, splitting.TARGETS, *room),
+                splits=trace(splitting.EXACT_ROLE, splitting.TARGETS, *budget),
             )
             ColorModel(Steps(), networks[splitting.EXACT_ROLE]).encode(source)
         if splitting.LOSSY_ROLE in networks:
             source = replace(
                 Source.of(voxels, box, rgb, False),
                 price=rng.uniform(0.07, 0.12),
-                splits=trace(splitting.LOSSY_ROLE, splitting.TARGETS, *room),
-                filters=trace(filtering.ROLE, filtering.TARGETS, 0.6 * room[0], room[1]),
+                splits=trace(splitting.LOSSY_ROLE, splitting.TARGETS, *budget),
+                filters=trace(filtering.ROLE, filtering.TARGETS, 0.6 * budget[0], budget[1]),
             )
             step = log_uniform(rng, 3, 80) * LEVEL
-            steps = Steps(round(step), round(step * rng.uniform(0.9, 1.3)), int(rng.integers(250, 257)))
+            steps = Steps(round(step), round(step * rng.uniform(0.9, 1.3)))
             ColorModel(steps, networks[splitting.LOSSY_ROLE], networks[filtering.ROLE]).encode(source)
 
     joined = {role: zip(*(one.samples for one in many), strict=True) for role, many in traces.items()}
@@ -97,5 +103,12 @@ def cloud_samples(networks: Mapping[Role, Network], seed: tuple[int, ...]) -> di
 
 
 def _random_pitch(rng: Generator) -> int:
-    pitch = log_uniform(rng, 1.6, SIDE)
-    return round(pitch) * VOXEL if rng.random() < 0.75 else round(log_uniform(rng, 1.1, SIDE) * VOXEL)
+    """Mostly whole; otherwise whole along each axis, or anything."""
+    kind = rng.choice(3, p=(0.65, 0.2, 0.15))
+    if kind == 0:
+        return round(log_uniform(rng, 1.7, SIDE)) * VOXEL
+    return (
+        round(3 * log_uniform(rng, 1.3, 4)) * VOXEL // 3
+        if kind == 1
+        else round(log_uniform(rng, 1.1, SIDE) * VOXEL)
+    )

@@ -68,9 +68,9 @@ def _material(rng: Generator, surface: Array, normals: Array) -> Array:
     chroma = ndimage.gaussian_filter(picture - luma, (blur * rng.uniform(1, 2),) * 2 + (0,))
     luma = ndimage.gaussian_filter(luma, (blur, blur, 0))
     hue = Rotation.from_rotvec(np.full(3, rng.uniform(0, 3.7))).as_matrix()
-    picture = luma + chroma @ hue * log_uniform(rng, 0.25, 1.4)
-    contrast = rng.choice([rng.uniform(0.6, 1.2), log_uniform(rng, 0.05, 0.7)])
-    base = rng.uniform(40, 190) * np.exp(rng.normal(0, 0.2, 3))
+    picture = luma + chroma @ hue * log_uniform(rng, 0.3, 1.8)
+    contrast = rng.uniform(0.6, 1.2) if rng.random() < 0.6 else log_uniform(rng, 0.05, 0.7)
+    base = rng.uniform(40, 190) * np.exp(rng.normal(0, 0.25, 3))
     picture = base + (picture - picture.mean((0, 1))) * contrast * base / base.mean()
 
     frame = rotation(rng) if rng.random() < 0.7 else np.eye(3)
@@ -96,7 +96,8 @@ def _photograph(rng: Generator) -> Array:
     return picture[top : top + _SIDE, left : left + _SIDE]
 
 
-def _palette(rng: Generator, count: int) -> Array:
+def _palette(rng: Generator, least: int, most: int) -> Array:
+    count = int(rng.integers(least, most))
     return np.asarray(
         (rng.uniform(10, 240, (count, 1)) * np.exp(rng.normal(0, 0.35, (count, 3)))).clip(0, 255)
     )
@@ -105,7 +106,7 @@ def _palette(rng: Generator, count: int) -> Array:
 def _leaves(rng: Generator) -> Array:
     """Dead leaves: ellipses of all sizes, each covering the last, which share photographs' statistics."""
     picture = np.full((_SIDE, _SIDE, 3), 128.0)
-    palette, smallest = _palette(rng, rng.integers(3, 30)), log_uniform(rng, 2, 7)
+    palette, smallest = _palette(rng, 3, 30), log_uniform(rng, 2, 7)
     for radius in np.minimum(smallest / np.sqrt(rng.uniform(1e-3, 1, int(18_000 / smallest**1.7))), 70):
         centre, turn, thin = rng.uniform(0, _SIDE, 2), rng.uniform(0, np.pi), log_uniform(rng, 1, 4)
         box = tuple(slice(max(int(c - radius), 0), min(int(c + radius) + 1, _SIDE)) for c in centre)
@@ -118,7 +119,7 @@ def _leaves(rng: Generator) -> Array:
 def _print(rng: Generator) -> Array:
     """Printed cloth: stripes, checks and contour bands in a few inks."""
     plane = np.indices((_SIDE, _SIDE, 1), float).reshape(3, -1).T
-    palette = _palette(rng, rng.integers(2, 7))
+    palette = _palette(rng, 2, 7)
     picture = np.tile(palette[0], (len(plane), 1))
     for _ in range(rng.integers(1, 4)):
         period = log_uniform(rng, 4, 40)

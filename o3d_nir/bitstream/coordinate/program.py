@@ -136,7 +136,7 @@ def _sparse(weight: Array, bias: Array, source: int) -> tuple[Array, Array, Arra
     matrix = _even(np.column_stack([bias, np.zeros_like(bias), _even(weight, axis=1)]), axis=0)
     pairs = matrix.reshape(len(matrix), matrix.shape[1] // 2, 2)
     used = pairs.any(axis=2)
-    column = used.nonzero()[1]
+    column = np.nonzero(used)[1]
     return used.sum(axis=1), np.where(column, source + column - 1, 0) * _PAIR, pairs[used]
 
 

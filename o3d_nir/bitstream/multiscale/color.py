@@ -1,4 +1,4 @@
-"""The multiscale colour model, exact or lossy: the mean colour, then splits and filters from the root down."""
+"""The multiscale colour model, exact or lossy: the mean, then splits and filters from the root down."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -21,25 +21,15 @@ from o3d_nir.kernels.trace import Trace
 MODEL = ModelId("msc", 1)
 MAX_STEP = 1 << 18
 
-_TAPERED_STAGES = 12
 _FILTERED_STAGES = (0, 3, 6, 9)
 _SENTINEL = np.iinfo(np.int64).max
 
 
 class Steps(NamedTuple):
-    """Quantiser steps at the voxels, in 1 / colorspace.LEVEL; both are 0 for exact coding.
-
-    Each coarser stage takes `taper` / 256 of the step below it, because the finer ones predict from it.
-    """
+    """Quantiser steps, in 1 / colorspace.LEVEL; both are 0 for exact coding."""
 
     luma: int = 0
     chroma: int = 0
-    taper: int = 256
-
-    def at(self, stage: int) -> tuple[int, int]:
-        power = min(stage, _TAPERED_STAGES)
-        luma, chroma = (-(-step * self.taper**power >> 8 * power) for step in (self.luma, self.chroma))
-        return luma, chroma
 
 
 @dataclass(frozen=True)
@@ -75,7 +65,7 @@ class ColorModel:
         reader = wire.Reader(data)
         if not (luma := reader.uint(MAX_STEP)):
             return cls(Steps(), Network.read(reader, splitting.EXACT_ROLE))
-        steps = Steps(luma, reader.uint(MAX_STEP, least=1), reader.uint(256, least=128))
+        steps = Steps(luma, reader.uint(MAX_STEP, least=1))
         splitter = Network.read(reader, splitting.LOSSY_ROLE)
         return cls(steps, splitter, Network.read(reader, filtering.ROLE) if reader.remaining else None)
 
@@ -98,9 +88,7 @@ class ColorModel:
             above, nodes = nodes, np.empty((len(stage.keys), FEATURES), np.int32)
             splitting.inherit(stage.parents, stage.weights, above, nodes)
             keys = np.append(stage.keys, _SENTINEL)
-            this = splitting.Pass(
-                number, keys, nodes, source.means[number], *self.steps.at(number), source.price
-            )
+            this = splitting.Pass(number, keys, nodes, source.means[number], *self.steps, source.price)
             splitting.code_splits(coder, splitter, Sweep.start(splitting.STENCIL), this, source.splits)
             if self.filter and number in _FILTERED_STAGES:
                 changes = np.empty((len(nodes), 3), np.int32)

@@ -4,10 +4,6 @@ A split sees only half its surroundings in full. The filter sees them all, and m
 colour that they imply. Later stages predict from the result.
 """
 
-import math
-
-import numpy as np
-
 from o3d_nir.bitstream.multiscale.network import Role
 from o3d_nir.bitstream.multiscale.splitting import LIMIT, Pass
 from o3d_nir.cloud import Array
@@ -35,12 +31,8 @@ def propose(mlp: Mlp, sweep: Sweep, this: Pass, changes: Array, trace: Trace) ->
     """Fill the (n, 3) int32 `changes`. The network's first three outputs are shifts, in 1 / 4 of a step."""
     nodes, values = this.nodes, mlp.values
     for i in range(len(nodes)):
-        weight = np.int64(nodes[i, WEIGHT])
-        norm = int(math.sqrt((1 << 24) // weight))
-        luma, chroma = (
-            max(this.luma_step * norm + 2048 >> 12, 1),
-            max(this.chroma_step * norm + 2048 >> 12, 1),
-        )
+        weight = nodes[i, WEIGHT] + 0  # the sum is 64 bits wide, like the steps
+        luma, chroma = neighbours.scaled_steps(this.luma_step, this.chroma_step, 1, weight)
         count = neighbours.gather(sweep, this.keys, nodes, i, (luma, chroma, weight), values)
         neighbours.describe(values, nodes, i, this.stage, this.luma_step)
         for axis, coordinate in enumerate(split(this.keys[i])):

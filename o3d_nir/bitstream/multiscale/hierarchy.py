@@ -66,7 +66,7 @@ def _merge(stage: Stage, starts: Array, keys: Array, weights: Array) -> int:
         keys[parent] = half << 2 * BITS | key >> BITS
         weights[parent] += stage.weights[i]
         stage.parents[i] = parent
-    return starts[-1]  # type: ignore[no-any-return]
+    return starts[-1]
 
 
 @kernel

@@ -26,9 +26,9 @@ class Role:
     outputs: int
     binary: bool
 
-    def layouts(self, layers: int) -> list[Layout]:
-        dense: Layout = "dense"
-        return ["bits", *[dense] * (layers - 2), "rows"] if self.binary else [dense] * layers
+    def pack(self, tensors: Sequence[Array]) -> Mlp:
+        layouts: list[Layout] = ["dense"] * (len(tensors) // 2)
+        return Mlp.pack(tensors, ["bits", *layouts[2:], "rows"] if self.binary else layouts)
 
     def shapes(self, hidden: Sequence[int]) -> list[tuple[int, ...]]:
         """Of each layer's weights and bias, in turn."""
@@ -41,6 +41,10 @@ class Prior:
     role: Role
     weights: Weights
     digest: bytes = b""
+
+    @cached_property
+    def mlp(self) -> Mlp:
+        return self.role.pack(self.weights.fixed_point(FRACTION))
 
     def save(self, folder: Path) -> Path:
         hidden = [len(bias) for bias in self.weights.levels[1:-1:2]]
@@ -87,16 +91,11 @@ class Network:
         shapes = [level.shape for level in prior.weights.levels[2:]]
         return cls(prior, Weights.read(reader, shapes) if reader.uint(1) else None)
 
-    @property
-    def tensors(self) -> list[Array]:
-        """Each layer's weights and bias, in the kernels' fixed point."""
-        tensors = self.prior.weights.fixed_point(FRACTION)
-        if self.correction:
-            for tensor, change in zip(tensors[2:], self.correction.fixed_point(FRACTION), strict=True):
-                tensor += change
-        return tensors
-
     @cached_property
     def mlp(self) -> Mlp:
-        tensors = self.tensors
-        return Mlp.pack(tensors, self.prior.role.layouts(len(tensors) // 2))
+        if not self.correction:
+            return self.prior.mlp
+        tensors = self.prior.weights.fixed_point(FRACTION)
+        for tensor, change in zip(tensors[2:], self.correction.fixed_point(FRACTION), strict=True):
+            tensor += change
+        return self.prior.role.pack(tensors)

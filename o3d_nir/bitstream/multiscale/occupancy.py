@@ -19,7 +19,7 @@ from o3d_nir.cloud import Array
 from o3d_nir.kernels import window
 from o3d_nir.kernels.arithmetic import ONE, Coder, code_bit, code_plain
 from o3d_nir.kernels.jit import inline, kernel
-from o3d_nir.kernels.keys import BITS, X, Y, parents_of
+from o3d_nir.kernels.keys import BITS, X, Y, Z, parents_of, split
 from o3d_nir.kernels.logistic import probability
 from o3d_nir.kernels.mlp import FRACTION, Mlp, bit_layer, dense_layers
 from o3d_nir.kernels.trace import Trace, record, wanted
@@ -35,23 +35,35 @@ _DENSITIES, _PITCHES = 25, 5
 _CHILD_BIT, _CHILDLESS_BIT, _DENSITY_BIT = 0, 8, 16
 _PITCH_BIT = _DENSITY_BIT + 32
 _HEAD_FRACTION = 12
+_PLANES = 4096
 
 ROLE = Role("occupancy", 64 * (_FIRST_PARENT_WORD + 8 * _PARENT_WORDS), 1, binary=True)
-TARGETS = 2
-"""A traced sample's targets: the occupancy, and the inverse of the chance that it was traced."""
+TARGETS = 3
+"""A traced sample's targets: the occupancy, one over the chance of tracing it, and its planes' logit."""
+
+
+class Rates(NamedTuple):
+    """How fast the last layer, and each plane's logit, learn during coding."""
+
+    head: int = 0
+    planes: int = 0
 
 
 class _Predictor(NamedTuple):
-    """`head` is the last layer as it learns, with _HEAD_FRACTION more bits; `rate` is its learning rate."""
+    """`head` is the last layer as it learns, with _HEAD_FRACTION more bits."""
 
     mlp: Mlp
     head: Array
-    rate: int
+    rates: Rates
     trace: Trace
 
 
 class _Level(NamedTuple):
-    """`known` is the encoder's children; `found` takes the coded ones. `style` is the level's input bits."""
+    """`known` is the encoder's children; `found` takes the coded ones. `style` is the level's input bits.
+
+    `planes` is (3, _PLANES) int64: a learned logit for each x, y and z. A cloud resampled from another
+    grid fills some planes and skips others, all across the cloud, which no window can see.
+    """
 
     parents: Array
     known: Array
@@ -59,6 +71,7 @@ class _Level(NamedTuple):
     style: int
     contexts: Array
     has_child: Array
+    planes: Array
 
 
 class Octree(NamedTuple):
@@ -69,12 +82,12 @@ class Octree(NamedTuple):
     scale: int
 
 
-def code_octree(coder: Coder, mlp: Mlp, rate: int, tree: Octree, keys: Array, trace: Trace) -> Array:
+def code_octree(coder: Coder, mlp: Mlp, rates: Rates, tree: Octree, keys: Array, trace: Trace) -> Array:
     """Write the sorted `keys`, or read them if the coder reads and `keys` is empty. Returns them."""
     pyramid = [keys]
     for _ in range(tree.levels - 1):
         pyramid.append(parents_of(pyramid[-1]))
-    predictor = _Predictor(mlp.fork(), mlp.row(0).astype(np.int32) << _HEAD_FRACTION, rate, trace)
+    predictor = _Predictor(mlp.fork(), mlp.row(0).astype(np.int32) << _HEAD_FRACTION, rates, trace)
     table = BitTable.empty()
     parents = np.zeros(1, np.int64)
     for depth in reversed(range(tree.levels)):
@@ -84,7 +97,8 @@ def code_octree(coder: Coder, mlp: Mlp, rate: int, tree: Octree, keys: Array, tr
         found = np.empty(min(8 * len(parents), tree.limit), np.int64)
         contexts = np.empty(len(parents) * _PARENT_WORDS, np.int64)
         _read_parents(table, parents, contexts)
-        level = _Level(parents, known, found, style, contexts, np.zeros(len(parents), np.int8))
+        has_child, planes = np.zeros(len(parents), np.int8), np.zeros((3, _PLANES), np.int64)
+        level = _Level(parents, known, found, style, contexts, has_child, planes)
         count = _code_level(coder, predictor, table, level)
         wire.require(count >= 0, "it holds more voxels than it declares")
         parents = found[:count]
@@ -135,7 +149,7 @@ def _code_level(coder: Coder, predictor: _Predictor, table: BitTable, level: _Le
                         implied = child == 7 and not level.has_child[parent]
                         if not implied:
                             _read_context(predictor.mlp.words, table, level, parent, child, key)
-                        if implied or _code_decision(coder, predictor, child, bit):
+                        if implied or _code_decision(coder, predictor, level.planes, key, bit):
                             if count == len(found):
                                 return -1
                             found[count] = key
@@ -153,22 +167,27 @@ def _read_context(words: Array, table: BitTable, level: _Level, parent: int, chi
     window.read(table, _CAUSAL_LINES, key, words, 0)
     childless = 0 if level.has_child[parent] else 1
     words[_STYLE_WORD] = level.style | 1 << _CHILD_BIT + child | childless << _CHILDLESS_BIT + child
+    words[_FIRST_PARENT_WORD : _FIRST_PARENT_WORD + 8 * _PARENT_WORDS] = 0
     for i in range(_PARENT_WORDS):
         words[_FIRST_PARENT_WORD + child * _PARENT_WORDS + i] = level.contexts[parent * _PARENT_WORDS + i]
 
 
 @inline
-def _code_decision(coder: Coder, predictor: _Predictor, child: int, known: bool) -> int:
+def _code_decision(coder: Coder, predictor: _Predictor, planes: Array, key: int, known: bool) -> int:
     mlp, head = predictor.mlp, predictor.head
     bit_layer(mlp)
     start, width = np.uint64(dense_layers(mlp, 1, len(mlp.layers) - 1)), len(head) - 1
     total = 0
     for i in range(width):
         total += np.int64(head[i]) * mlp.values[start + np.uint64(i)]
-    chance = probability((total >> FRACTION) + head[width] >> _HEAD_FRACTION)
+    x, y, z = split(key & (X + Y + Z) * (_PLANES - 1))
+    lean = planes[0, x] + planes[1, y] + planes[2, z]
+    chance = probability((total >> FRACTION) + head[width] + lean >> _HEAD_FRACTION)
     bit = code_bit(coder, chance, known)
     error = bit * ONE - chance
-    nudge = error * predictor.rate >> 10
+    for axis, plane in enumerate((x, y, z)):
+        planes[axis, plane] += error * predictor.rates.planes >> 2
+    nudge = error * predictor.rates.head >> 10
     if abs(nudge) > 1:
         for i in range(width):
             head[i] += np.int32(nudge * mlp.values[start + np.uint64(i)] + 512) >> 10
@@ -177,7 +196,6 @@ def _code_decision(coder: Coder, predictor: _Predictor, child: int, known: bool)
     interest = min(0.03 + 12 * abs(error) / ONE, 1.0)
     if wanted(predictor.trace, interest):
         row = record(predictor.trace, mlp.values)
-        predictor.trace.targets[row, 0], predictor.trace.targets[row, 1] = bit, 1 / interest
-    for i in range(_PARENT_WORDS):
-        mlp.words[_FIRST_PARENT_WORD + child * _PARENT_WORDS + i] = 0
+        for i, target in enumerate((float(bit), 1 / interest, lean / (1 << FRACTION + _HEAD_FRACTION))):
+            predictor.trace.targets[row, i] = target
     return bit

@@ -5,7 +5,6 @@ the pair, already split behind the sweep and not yet ahead of it. It gives the w
 prediction, and the distribution of the quantised residual. With a step of 1 the coding is exact.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from o3d_nir.kernels.arithmetic import Coder, is_writing
 from o3d_nir.kernels.jit import inline, kernel
 from o3d_nir.kernels.logistic import Mixture, code_integer, cost, mixture
 from o3d_nir.kernels.mlp import FRACTION, UNIT, Mlp, dense_layers
-from o3d_nir.kernels.neighbours import CHROMA_ACTIVITY, LUMA_ACTIVITY, OWN_INPUTS, WEIGHT, Sweep, compand
+from o3d_nir.kernels.neighbours import CHROMA_ACTIVITY, LUMA_ACTIVITY, WEIGHT, Sweep, compand
 from o3d_nir.kernels.trace import Trace, record, wanted
 
 STENCIL = neighbours.stencil(lambda a, b, c: a * a + b * b + (c - 0.5) ** 2 <= 6.25 and a * a + b * b < 5)
@@ -83,12 +82,10 @@ def code_splits(coder: Coder, mlp: Mlp, sweep: Sweep, this: Pass, trace: Trace) 
     for i in range(len(nodes) - 1):
         if keys[i] >> 1 != keys[i + 1] >> 1:
             continue
-        first, second = np.int64(nodes[i, WEIGHT]), np.int64(nodes[i + 1, WEIGHT])
-        # An orthonormal transform would divide the difference by this, in 1 / 4096.
-        norm = int(math.sqrt((first + second << 24) // (first * second)))
-        luma, chroma = (
-            max(this.luma_step * norm + 2048 >> 12, 1),
-            max(this.chroma_step * norm + 2048 >> 12, 1),
+        first, second = nodes[i, WEIGHT], nodes[i + 1, WEIGHT]
+        # These steps are equal for all pairs once the transform is made orthonormal.
+        luma, chroma = neighbours.scaled_steps(
+            this.luma_step, this.chroma_step, first + second, first * second
         )
         count = neighbours.gather(sweep, keys, nodes, i, (luma, chroma, first + second), values)
         neighbours.describe(values, nodes, i, this.stage, this.luma_step)
@@ -101,7 +98,7 @@ def code_splits(coder: Coder, mlp: Mlp, sweep: Sweep, this: Pass, trace: Trace) 
         luma_miss = chroma_miss = last_miss = 0  # residuals, in 1 / UNIT of a step
         for channel in range(3):
             step = chroma if channel else luma
-            shift, widen = np.int64(values[out + SHIFT + channel]), 0
+            shift, widen = values[out + SHIFT + channel], 0
             for link in range(channel):
                 miss, at = chroma_miss if link else luma_miss, out + channel - 1 + link
                 shift += values[at + CARRY] * miss >> FRACTION

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from o3d_nir.bitstream import wire
 from o3d_nir.bitstream.multiscale.network import Role
 from o3d_nir.cloud import Array
 from o3d_nir.kernels import window
@@ -25,8 +26,8 @@ from o3d_nir.kernels.trace import Trace, draw, record, wanted
 from o3d_nir.kernels.window import BitTable, Window
 
 SIDE = 12
-VOXEL = 256
-"""A pitch is the side of a cell in 1 / VOXEL of a voxel."""
+VOXEL = 240
+"""Pitches and the sides of cells are in 1 / VOXEL of a voxel."""
 
 BALL = Window.where(lambda x, y, z: x * x + y * y + z * z <= 20)
 DENSITIES = 32
@@ -34,7 +35,7 @@ DENSITIES = 32
 _BALL_LINES, _BALL_WORDS, _OFFSETS = BALL.lines, BALL.words, BALL.offsets
 _NEARNESS = np.maximum(7 - (_OFFSETS**2).sum(axis=1), 0)
 _AXES = np.array(list(permutations(range(3))), np.int64)
-_FRACTIONAL_BIT, _DENSITY_BIT = 2 * SIDE + 1, 32
+_LONG_BIT, _UNEVEN_BIT, _WIDE_BIT, _GUESSED_BIT, _DENSITY_BIT = 13, 16, 19, 22, 32
 
 ROLE = Role("upsampling", 64 * (_BALL_WORDS + 1), SIDE**3, binary=True)
 
@@ -54,14 +55,16 @@ class Cells(NamedTuple):
     """Sorted `keys` of cells, and how they hold voxels.
 
     Along each axis, the centre of the box's voxel v lies at (2v + 1) * VOXEL / 2 + `phase`, and cell c spans
-    c to c + 1 times `pitch`. Cells outside the box, which has `extent` voxels, are context only.
+    c to c + 1 times `sides`. Cells outside the box, which has `extent` voxels, are context only.
+    Cells are `guessed` if they were not coded, but hold the voxels of an earlier upsampling.
     """
 
     keys: Array
-    pitch: int
+    sides: Array
     phase: Array
     extent: Array
     density: int
+    guessed: bool
 
 
 class Selection(NamedTuple):
@@ -81,11 +84,12 @@ class _Room(NamedTuple):
     column: Array
 
 
-def upsample(mlp: Mlp, cells: Cells, selection: Selection, limit: int) -> tuple[Array, Array] | None:
-    """The keys of the voxels, cell by cell, and their scores; or None if there are more than `limit`."""
+def upsample(mlp: Mlp, cells: Cells, selection: Selection, limit: int) -> tuple[Array, Array]:
+    """The keys of the voxels, cell by cell, and their scores. More than `limit` of them is damage."""
     keys, scores = np.empty(limit, np.int64), np.empty(limit, np.int32)
     count = _upsample(mlp.fork(), BitTable.empty(), cells, _room(), selection, keys, scores)
-    return (keys[:count], scores[:count]) if count >= 0 else None
+    wire.require(count >= 0, "it holds more voxels than it declares")
+    return keys[:count], scores[:count]
 
 
 def trace_cells(mlp: Mlp, cells: Cells, voxels: Array, trace: Trace) -> None:
@@ -116,7 +120,7 @@ def _symmetry(bits: Array, count: int, moments: Array) -> int:
         if moments[a, a] >= moments[b, b] >= moments[c, c]:
             break
     flip = moments[3, c] < 0
-    return 8 * order + 4 * (flip != (moments[a, c] < 0)) + 2 * (flip != (moments[b, c] < 0)) + flip  # type: ignore[no-any-return]
+    return 8 * order + 4 * (flip != (moments[a, c] < 0)) + 2 * (flip != (moments[b, c] < 0)) + flip
 
 
 @kernel
@@ -131,16 +135,18 @@ def _enter_cell(mlp: Mlp, table: BitTable, cells: Cells, room: _Room, key: int) 
     for k in range(count):
         bit = _TURNED[symmetry, mlp.active[k]]
         mlp.words[bit >> 6] |= 1 << (bit & 63)
-    pitch = cells.pitch
-    fractional = 1 if pitch % VOXEL else 0
-    style = 1 << (2 * pitch + VOXEL // 2) // VOXEL | fractional << _FRACTIONAL_BIT
-    mlp.words[_BALL_WORDS] = style | 1 << _DENSITY_BIT + cells.density
+    whole = cells.sides[2] // VOXEL
+    style = 1 << whole | int(cells.guessed) << _GUESSED_BIT | 1 << _DENSITY_BIT + cells.density
 
     for turned in range(3):
         axis = _AXES[symmetry >> 3, turned]
+        pitch = cells.sides[axis]
         edge = split(key)[axis] * pitch - cells.phase[axis] - VOXEL // 2
         first, end = max(-(-edge // VOXEL), 0), min(-(-(edge + pitch) // VOXEL), cells.extent[axis])
         room.counts[turned] = max(end - first, 0)
+        style |= int(2 * pitch > (2 * whole + 1) * VOXEL) << _LONG_BIT + turned
+        if pitch % VOXEL:
+            style |= 1 << (_WIDE_BIT if end - first > whole else _UNEVEN_BIT) + turned
         for i in range(end - first):
             voxel, depth = first + i, (first + i) * VOXEL - edge
             if symmetry >> 2 - turned & 1:
@@ -148,7 +154,8 @@ def _enter_cell(mlp: Mlp, table: BitTable, cells: Cells, room: _Room, key: int) 
                 depth = pitch - (voxel * VOXEL - edge)
             room.keys[turned, i] = voxel << (2 - axis) * BITS
             room.places[turned, i] = min(depth * SIDE // pitch, SIDE - 1) * (SIDE * SIDE, SIDE, 1)[turned]
-    return room.counts[0] * room.counts[1] * room.counts[2]  # type: ignore[no-any-return]
+    mlp.words[_BALL_WORDS] = style
+    return room.counts[0] * room.counts[1] * room.counts[2]
 
 
 @kernel

@@ -1,0 +1,102 @@
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import o3d_nir
+from o3d_nir import StreamError
+from o3d_nir.bitstream.container import Section, Stream, checksum
+from o3d_nir.bitstream.interface import ModelId
+
+
+@pytest.fixture(scope="module", params=[{}, {"quality": 3}], ids=["exact", "lossy"])
+def data(request, ball):
+    cloud = ball(9)
+    return o3d_nir.encode(
+        cloud.with_fields({"label": cloud["x"].astype("u2")}), effort="fast", **request.param
+    )
+
+
+def test_every_truncation_and_every_altered_byte_is_refused(data):
+    altered = (data[:i] + bytes([data[i] ^ 1 << i % 8]) + data[i + 1 :] for i in range(len(data)))
+    for damaged in (*(data[:size] for size in range(len(data))), *altered, data + b"\0"):
+        with pytest.raises(StreamError):
+            o3d_nir.decode(damaged)
+
+
+def test_damage_under_a_right_checksum_is_refused_or_harmless(data):
+    stream, rng, expected = Stream.from_bytes(data), np.random.default_rng(0), o3d_nir.decode(data)
+
+    def spoil(blob):
+        noise = rng.bytes(int(rng.integers(1, 3)))
+        at = int(rng.integers(min(len(blob), 30) + 1))
+        return blob[:at] + noise + blob[at + len(noise) :]
+
+    refused = 0
+    for trial in range(300):
+        sections, chunk = list(stream.sections), stream.chunks[0]
+        i = int(rng.integers(len(sections)))
+        if trial % 3 == 0:
+            sections[i] = replace(sections[i], shared=spoil(sections[i].shared))
+        elif trial % 3 == 1:
+            chunk = replace(chunk, payloads=[spoil(p) if k == i else p for k, p in enumerate(chunk.payloads)])
+        else:
+            high = tuple(side + int(rng.integers(0, 2**12)) for side in chunk.box.high)
+            chunk = replace(
+                chunk, rows=int(rng.integers(1, 3 * chunk.rows)), box=replace(chunk.box, high=high)
+            )
+        try:
+            assert o3d_nir.decode(Stream(stream.header, sections, [chunk]).to_bytes()) == expected
+        except StreamError:
+            refused += 1
+    assert refused > 200
+
+
+def test_other_files_and_newer_versions_are_named(data):
+    for bad, message in ((b"", "empty"), (b"ply\n", "not a .nir"), (data[:4] + b"\2" + data[5:], "upgrade")):
+        with pytest.raises(StreamError, match=message):
+            o3d_nir.decode(bad)
+
+
+def test_an_unknown_section_is_refused_by_name_unless_it_is_skippable(data):
+    stream = Stream.from_bytes(data)
+
+    def extended(skippable):
+        chunks = [replace(chunk, payloads=[*chunk.payloads, b"more"]) for chunk in stream.chunks]
+        section = Section(7, ModelId("motion", 2), b"shared", skippable)
+        return Stream(stream.header, [*stream.sections, section], chunks).to_bytes()
+
+    assert o3d_nir.decode(extended(True)) == o3d_nir.decode(data)
+    with pytest.raises(StreamError, match="'motion', version 2"):
+        o3d_nir.decode(extended(False))
+
+
+def test_an_enormous_table_is_refused_before_it_is_allocated(data):
+    stream = Stream.from_bytes(data)
+    with pytest.raises(StreamError, match="limit"):
+        o3d_nir.decode(replace(stream, chunks=[replace(stream.chunks[0], rows=2**22)] * 500).to_bytes())
+
+
+def test_the_sections_of_info_add_up(data):
+    info = o3d_nir.info(data)
+    assert sum(info.sections.values()) == info.size == len(data)
+    assert info.rows == len(o3d_nir.decode(data))
+
+
+def test_a_generic_processor_on_one_thread_decodes_the_same_values_without_torch(ball, tmp_path):
+    streams = [o3d_nir.encode(ball(115), effort="fast", **options) for options in ({}, {"quality": 2})]
+    assert o3d_nir.info(streams[0]).chunks == 2
+    for i, data in enumerate(streams):
+        (tmp_path / f"{i}.nir").write_bytes(data)
+    script = """
+import sys, o3d_nir
+from o3d_nir.bitstream.container import checksum
+print(*(checksum(o3d_nir.decode(f"{i}.nir").fields.values()).hex() for i in range(2)))
+assert not {"torch", "open3d"} & sys.modules.keys()
+"""
+    env = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_NUM_THREADS": "1"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=env, cwd=tmp_path, text=True)
+    assert printed.split() == [checksum(o3d_nir.decode(data).fields.values()).hex() for data in streams]

@@ -85,6 +85,7 @@ class CoordinateEncoder:
     divisor: Graded
     settling: float = 0
     mixed_precision: bool = False
+    cuda_graph: bool = True
     checkpoint_dir: str | None = None
     log_dir: str | None = None
 
@@ -151,7 +152,7 @@ class CoordinateEncoder:
             checkpoint=Path(self.checkpoint_dir, f"{run}.pt").expanduser() if self.checkpoint_dir else None,
             log_dir=Path(self.log_dir, run).expanduser() if self.log_dir else None,
             mixed_precision=self.mixed_precision,
-            cuda_graph=True,
+            cuda_graph=self.cuda_graph,
         )
         fit(module, sample, plan.schedule, job.seed, f"fitting {self.name}", job.progress, runtime)
         tensors = [parameter.detach().cpu().numpy() for parameter in module.parameters()]

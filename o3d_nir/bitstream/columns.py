@@ -22,7 +22,15 @@ _TRIAL_ROWS = 1 << 14
 
 
 def encode(columns: Sequence[Array]) -> bytes:
-    return b"".join(map(_encode_column, columns))
+    return b"".join(wire.blob(_encode_column(column)) for column in columns)
+
+
+def sizes(payload: bytes) -> list[int]:
+    """The bytes that each column takes."""
+    reader, found = wire.Reader(payload), []
+    while reader.remaining:
+        found.append(len(reader.blob()))
+    return found
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class ColumnsModel:
 
     def decode(self, payload: bytes, dtypes: Sequence[np.dtype], rows: int) -> list[Array]:
         reader = wire.Reader(payload)
-        return [_decode_column(reader, dtype, rows) for dtype in dtypes]
+        return [_decode_column(wire.Reader(reader.blob()), dtype, rows) for dtype in dtypes]
 
 
 def _encode_column(column: Array) -> bytes:

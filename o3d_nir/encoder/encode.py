@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from o3d_nir import formats
-from o3d_nir.bitstream import order
+from o3d_nir.bitstream import columns, order
 from o3d_nir.bitstream.container import MAX_SOURCE_BYTES, Header, Loss, Stream
 from o3d_nir.bitstream.decoder import MAX_TABLE_BYTES, decode
 from o3d_nir.bitstream.grid import Grid
@@ -196,6 +196,7 @@ def _check(data: bytes, task: _Task) -> Cloud:
 
 def _order_note(data: bytes) -> list[str]:
     stream = Stream.from_bytes(data)
-    if stream.header.order != order.LISTED or describe(data).sections["fields"] < len(data) / 10:
+    if stream.header.order != order.LISTED:
         return []
-    return ["Keeping the rows' order takes much of this file; --any-order makes it smaller."]
+    share = sum(columns.sizes(chunk.payloads[-1] or b"")[-1] for chunk in stream.chunks) / len(data)
+    return [f"The rows' order takes {share:.0%} of this file; --any-order saves that."] if share > 0.1 else []

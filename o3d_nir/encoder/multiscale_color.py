@@ -16,8 +16,8 @@ from o3d_nir.encoder.lessons import LEAST_BYTES, Lesson, Recipe, rounds, traces_
 from o3d_nir.errors import UsageError
 from o3d_nir.threads import parallel_map
 
-_STEP_AT_QUALITY_5 = 27.0
-_QUALITIES_AN_OCTAVE = 2.0
+_STEP_AT_QUALITY_5 = 34.0
+_QUALITIES_AN_OCTAVE = 1.9
 _SAMPLES = 400_000
 
 

@@ -54,11 +54,12 @@ class Groups:
         return self.rows[mask.repeat(self.sizes)]
 
     def means(self, values: Array) -> Array:
-        """Each voxel's rounded mean of the rows' (n, k) integer `values`."""
+        """Each voxel's mean of the rows' (n, k) `values`, in their type."""
         if len(self.rows) == len(self.voxels):
             return values.take(self.rows, axis=0)
         sums = np.add.reduceat(values[self.rows], self.starts[:-1], dtype=np.float64)
-        return np.rint(sums / self.sizes[:, None]).astype(values.dtype)
+        means = sums / self.sizes[:, None]
+        return (means if values.dtype.kind == "f" else np.rint(means)).astype(values.dtype)
 
 
 def plan_chunks(voxels: Array, pitch: Pitch) -> tuple[list[Array], list[Part]]:

@@ -42,9 +42,9 @@ def test_higher_qualities_are_larger_and_better(ball):
 
 def test_lossy_geometry_gives_each_point_a_nearest_originals_fields(ball):
     cloud = ball()
-    cloud = cloud.with_fields({"row": np.arange(len(cloud), dtype="u2")})
+    cloud = cloud.with_fields({"row": np.random.default_rng(0).permutation(len(cloud)).astype("u2")})
     decoded = code(cloud, geometry_quality=3).decoded
-    sources = cloud.take(decoded["row"])
+    sources = cloud.take(np.argsort(cloud["row"])[decoded["row"]])
     assert rows_of(decoded) != rows_of(cloud)
     assert np.array_equal(decoded.colors, sources.colors)
     moves = np.linalg.norm(decoded.positions - sources.positions, axis=1)
@@ -84,6 +84,8 @@ def test_a_voxel_size_merges_points_on_a_grid_at_the_origin():
     cloud = Cloud(fields | {name: np.array([10, 20, 200], "u1") for name in ("red", "green", "blue")})
     decoded = code(cloud, voxel_size=0.1).decoded
     assert rows_of(decoded, ["x", "z", "label", "red"]) == [[1.0, -0.1, 2, 15], [1.3, -0.1, 3, 200]]
+    floats = cloud.with_fields({name: [0.25, 0.5, 1.0] for name in ("red", "green", "blue")})
+    assert sorted(code(floats, voxel_size=0.1).decoded["red"]) == [0.375, 1.0]
 
 
 @pytest.mark.parametrize("limit", [1e-3, 0.02, 0.5])

@@ -35,13 +35,13 @@ def encode_cloud(cloud: Cloud, options: Options, progress: Progress = silent) ->
     _check_limits(cloud, options)
     notes: list[str] = []
     task = _prepare(cloud, options, progress, notes)
-    data = _lossy_stream(task, options, len(cloud), notes)
-    if data is None or task.might_be_smaller(len(data)):
-        exact = task.exact()
-        if data is None or len(exact) <= len(data):
-            notes[len(task.notes) :] = ["Exact coding was smaller, so it was used."] if data else []
-            data = exact
-    if options.bpp and 8 * len(data) > options.bpp * len(cloud) > 0:
+    budget = int(options.bpp * len(cloud) / 8) if options.bpp else 0
+    data = _lossy_stream(task, options, budget, notes)
+    if data is None:
+        data = task.exact()
+    elif exact := task.exact_within(max(len(data), budget)):
+        data, notes = exact, [*task.notes, "Exact coding was small enough, so it was used."]
+    if options.bpp and len(cloud) and len(data) > budget:
         raise InputError(_too_few_bits(task.cloud, data, len(cloud)))
 
     progress("checking", 0, 1)
@@ -68,19 +68,20 @@ class _Task:
     def exact(self) -> bytes:
         return exact_stream(self.cloud, self.header, self.models, self.job, self.keeps_order, self.grid)
 
-    def might_be_smaller(self, size: int) -> bool:
-        """False if the exact stream is sure to exceed `size`, because that of a slab already does by far."""
+    def exact_within(self, size: int) -> bytes | None:
+        """The exact stream if it takes at most `size` bytes. Mostly a slab's, which is quick, rules it out."""
         quick = replace(self, models=_DEFAULT_MODELS, job=Job(effort="fast"))
+        # How far a fit may shrink what the priors alone make of a slab.
         trust = 0.9 if self.job.effort == "fast" else 0.6
         share = min(max(1 / 32, 8192 / len(self.cloud)), 1)
+        by_x = np.argsort(self.cloud["x"], kind="stable")
         while True:
-            # A slab's rows are as close together as the cloud's, so they cost as much.
-            slab = self.cloud.take(
-                np.sort(np.argsort(self.cloud["x"], kind="stable")[: int(share * len(self.cloud))])
-            )
+            slab = self.cloud.take(np.sort(by_x[: round(share * len(by_x))]))
             proven = trust * len(replace(quick, cloud=slab).exact())
-            if proven > size or share == 1:
-                return proven <= size
+            if proven > size:
+                return None
+            if share == 1:
+                return data if len(data := self.exact()) <= size else None
             share = min(share * max(1.3 * size / proven, 1.5), 1)
 
 
@@ -136,7 +137,7 @@ def _prepare(cloud: Cloud, options: Options, progress: Progress, notes: list[str
     return _Task(kept, header, _models(options, False, False), job, grid, tuple(notes))
 
 
-def _lossy_stream(task: _Task, options: Options, rows_in: int, notes: list[str]) -> bytes | None:
+def _lossy_stream(task: _Task, options: Options, budget: int, notes: list[str]) -> bytes | None:
     """None if the options ask for no loss beyond the task's."""
     cloud, job = task.cloud, task.job
     if len(cloud) < _LEAST_LOSSY_ROWS:
@@ -167,7 +168,7 @@ def _lossy_stream(task: _Task, options: Options, rows_in: int, notes: list[str])
         return gridded.lossy(models, replace(job, quality=geometry_quality)).finish(models.color, color_job)[
             0
         ]
-    return fit_budget(gridded, models, job, int(options.bpp * rows_in / 8))
+    return fit_budget(gridded, models, job, budget)
 
 
 def _too_few_bits(cloud: Cloud, smallest: bytes, rows_in: int) -> str:

@@ -113,6 +113,11 @@ def test_bpp_lands_just_under_its_target(ball, bpp, geometry_only):
     assert 0.97 * bpp <= 8 * size / len(cloud) <= bpp
 
 
+def test_a_bpp_that_exact_coding_meets_loses_nothing(ball):
+    cloud = ball()
+    assert code(cloud, bpp=8 * len(code(cloud).data) / len(cloud) + 0.1).decoded == cloud
+
+
 def test_an_impossible_bpp_names_the_minimum_and_the_fields(ball):
     cloud = ball()
     cloud = cloud.with_fields({"time": np.random.default_rng(0).random(len(cloud))})

@@ -1,0 +1,124 @@
+"""The file, its chunks, plain columns and row order, as docs/format.md gives them."""
+
+import lzma
+import zlib
+from itertools import permutations
+
+import numpy as np
+
+from .coding import Reader
+from .color import Color
+from .geometry import Geometry
+
+AXES, CHANNELS = ["x", "y", "z"], ["red", "green", "blue"]
+NAMES = [None, *AXES, *CHANNELS, "alpha", "nx", "ny", "nz", "intensity", "label", "classification"]
+TYPES = ["u1", "i1", "<u2", "<i2", "<u4", "<i4", "<u8", "<i8", "<f2", "<f4", "<f8", "?"]
+MODELS = {(0, "msg", 1): Geometry, (1, "msc", 1): Color, (2, "lzma", 1): bytes}
+LZMA2 = [{"id": lzma.FILTER_LZMA2, "dict_size": 4 << 20}]
+
+
+def to_values(q, scale, dtype):
+    step, divisor, offset = map(float, scale)
+    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    values = ((q * step + offset) / divisor).clip(max(float(limits.min), -(2.0**62)), min(float(limits.max), 2.0**62))
+    return (values if dtype.kind == "f" else np.rint(values)).astype(dtype)
+
+
+def to_voxels(values, scale):
+    step, divisor, offset = map(float, scale)
+    nearest = np.floor((values.astype(float) * divisor - offset) / step + 0.5)
+    return np.where(np.isnan(nearest), 2**44, nearest.clip(-(2**44), 2**44)).astype(np.int64)
+
+
+class File:
+    """A decoded stream: its `table`, and what it held, so that tests can tell what they cover."""
+
+    def __init__(self, data):
+        file = Reader(data)
+        assert (file.take(4), file.uint()) == (b"\x89NIR", 1)
+        head = Reader(file.blob())
+        assert zlib.crc32(data[: len(data) - len(file.rest)]) == file.crc()
+        self.read_header(head)
+        self.models, self.modes = {}, set()
+        for _ in range(head.uint()):
+            task = head.uint() // 2
+            self.models[task] = MODELS[task, head.text(), head.uint()](head.blob())
+        self.payloads = []
+        self.chunks = [self.read_chunk(head, file) for _ in range(head.uint())]
+        assert not head.rest + file.rest
+        joined = {name: np.concatenate([chunk[name] for chunk in self.chunks]) for name in self.chunks[0]}
+        rows = np.argsort(self.keys(joined), kind="stable")
+        self.table = {name: joined[name][rows] for name in self.types}
+
+    def read_header(self, head):
+        self.types = {}
+        for _ in range(head.uint()):
+            name, kind = divmod(head.take(1)[0], 16)
+            self.types[NAMES[name] or head.text()] = np.dtype(TYPES[kind])
+        self.format, source = head.text(), head.blob()
+        self.source = source and zlib.decompress(source, -15)
+        self.order, self.losses, options = head.uint(), head.uint(), head.uint()
+        self.scaling = [head.double() for _ in range(6)] if options & 1 else None
+        self.grid = [head.scale() if options & 2 else (1, 1, 0) for _ in AXES]
+        self.color_scale = head.scale() if options & 4 else (1, 1, 0)
+        self.error_bound = head.double() if options & 8 else None
+
+    def read_chunk(self, head, body):
+        rows, has_box = divmod(head.uint(), 2)
+        if has_box:
+            low = np.array([head.sint() for _ in AXES])
+            extent = np.array([head.uint() + 1 for _ in AXES])
+        payloads = {task: body.take(size - 1) for task in self.models if (size := head.uint())}
+        assert zlib.crc32(b"".join(payloads.values())) == head.crc()
+        self.payloads.append(payloads)
+
+        columns = {}
+        if 0 in payloads:
+            voxels = self.models[0].decode(payloads[0], low, extent)
+            for name, q, scale in zip(AXES, voxels.T, self.grid, strict=True):
+                columns[name] = to_values(q, scale, self.types[name])
+        if 2 in payloads:
+            reader = Reader(payloads[2])
+            for name, dtype in (self.types | ({None: np.dtype("<u4")} if self.order == 1 else {})).items():
+                if name not in columns and not (1 in payloads and name in CHANNELS):
+                    columns[name] = self.read_column(Reader(reader.blob()), rows, dtype.itemsize).view(dtype)
+        if 1 in payloads:
+            spread = slice(None)
+            if 0 not in payloads:
+                voxels, spread = np.unique(self.voxels(columns), axis=0, return_inverse=True)
+            rgb = self.models[1].decode(payloads[1], voxels - low)[spread]
+            for name, q in zip(CHANNELS, rgb.T, strict=True):
+                columns[name] = to_values(q, self.color_scale, self.types[name])
+        assert zlib.crc32(b"".join(columns[name].tobytes() for name in self.types)) == head.crc()
+        return columns
+
+    def read_column(self, reader, count, width):
+        mode = reader.uint()
+        self.modes.add(mode)
+        if not mode & 2:
+            return read_numbers(reader, mode, count, width)
+        size = reader.uint()
+        distinct = read_numbers(reader, reader.uint(), size, width)
+        return distinct[read_numbers(reader, mode, count, 1 if size <= 2**8 else 2 if size <= 2**16 else 4)]
+
+    def voxels(self, columns):
+        return np.transpose([to_voxels(columns[n], scale) for n, scale in zip(AXES, self.grid, strict=True)])
+
+    def keys(self, columns):
+        if self.order < 2:
+            return columns[None] if self.order else np.zeros(len(columns["x"]))
+        voxels = self.voxels(columns)[:, list(permutations(range(3)))[(self.order - 2) % 6]]
+        if self.order < 8:
+            return (voxels - voxels.min(axis=0)) % 2**21 @ [2**42, 2**21, 1]
+        return sum((voxels >> bit & 1) @ [4, 2, 1] << 3 * bit for bit in range(21))
+
+
+def read_numbers(reader, mode, count, width):
+    if mode & 4:
+        planes = lzma.decompress(reader.blob(), lzma.FORMAT_RAW, filters=LZMA2)
+    else:
+        planes = reader.take(count * width)
+    numbers = np.frombuffer(planes, np.uint8).reshape(width, count).T.copy().view(f"<u{width}").ravel()
+    if not mode & 1:
+        return numbers
+    return np.cumsum(np.where(numbers % 2, ~(numbers // 2), numbers // 2), dtype=numbers.dtype)

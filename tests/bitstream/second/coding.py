@@ -1,4 +1,4 @@
-"""The types, the range coder, weights and networks, as docs/format.md and docs/format-multiscale.md give them."""
+"""The types, the range coder and weights of docs/format.md, and the networks of format-multiscale.md."""
 
 import hashlib
 import struct

@@ -19,9 +19,10 @@ LZMA2 = [{"id": lzma.FILTER_LZMA2, "dict_size": 4 << 20}]
 
 def to_values(q, scale, dtype):
     step, divisor, offset = map(float, scale)
-    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
-    values = ((q * step + offset) / divisor).clip(max(float(limits.min), -(2.0**62)), min(float(limits.max), 2.0**62))
-    return (values if dtype.kind == "f" else np.rint(values)).astype(dtype)
+    values = (q * step + offset) / divisor
+    if dtype.kind == "f":
+        return values.clip(np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype)
+    return np.rint(values).clip(np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**62)).astype(dtype)
 
 
 def to_voxels(values, scale):
@@ -39,7 +40,7 @@ class File:
         head = Reader(file.blob())
         assert zlib.crc32(data[: len(data) - len(file.rest)]) == file.crc()
         self.read_header(head)
-        self.models, self.modes = {}, set()
+        self.models = {}
         for _ in range(head.uint()):
             task = head.uint() // 2
             self.models[task] = MODELS[task, head.text(), head.uint()](head.blob())
@@ -81,7 +82,7 @@ class File:
             reader = Reader(payloads[2])
             for name, dtype in (self.types | ({None: np.dtype("<u4")} if self.order == 1 else {})).items():
                 if name not in columns and not (1 in payloads and name in CHANNELS):
-                    columns[name] = self.read_column(Reader(reader.blob()), rows, dtype.itemsize).view(dtype)
+                    columns[name] = read_column(Reader(reader.blob()), rows, dtype.itemsize).view(dtype)
         if 1 in payloads:
             spread = slice(None)
             if 0 not in payloads:
@@ -91,15 +92,6 @@ class File:
                 columns[name] = to_values(q, self.color_scale, self.types[name])
         assert zlib.crc32(b"".join(columns[name].tobytes() for name in self.types)) == head.crc()
         return columns
-
-    def read_column(self, reader, count, width):
-        mode = reader.uint()
-        self.modes.add(mode)
-        if not mode & 2:
-            return read_numbers(reader, mode, count, width)
-        size = reader.uint()
-        distinct = read_numbers(reader, reader.uint(), size, width)
-        return distinct[read_numbers(reader, mode, count, 1 if size <= 2**8 else 2 if size <= 2**16 else 4)]
 
     def voxels(self, columns):
         return np.transpose([to_voxels(columns[n], scale) for n, scale in zip(AXES, self.grid, strict=True)])
@@ -111,6 +103,15 @@ class File:
         if self.order < 8:
             return (voxels - voxels.min(axis=0)) % 2**21 @ [2**42, 2**21, 1]
         return sum((voxels >> bit & 1) @ [4, 2, 1] << 3 * bit for bit in range(21))
+
+
+def read_column(reader, count, width):
+    mode = reader.uint()
+    if not mode & 2:
+        return read_numbers(reader, mode, count, width)
+    size = reader.uint()
+    distinct = read_numbers(reader, reader.uint(), size, width)
+    return distinct[read_numbers(reader, mode, count, 1 if size <= 2**8 else 2 if size <= 2**16 else 4)]
 
 
 def read_numbers(reader, mode, count, width):

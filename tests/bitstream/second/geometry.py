@@ -162,6 +162,7 @@ def upsample(network, cells, nodes, later, density, threshold, pooling):
         back = np.argsort(axes)
         inputs = np.zeros(512, bool)
         inputs[CELLS.inputs] = table.read(cell + (CELLS.offsets * signs)[:, back])
+        inputs[447], inputs[58] = inputs[58], False
         word = inputs[448:]
         word[cells.whole], word[32 + density], word[22] = True, True, later
         for t, s in enumerate(cells.sides[axes]):

@@ -1,0 +1,161 @@
+"""The decoder in second/ follows docs/format.md and docs/format-multiscale.md, and imports none of our code.
+
+If a change to the format fails a test here, change those pages and that decoder with it.
+"""
+
+import lzma
+
+import numpy as np
+import pytest
+
+import o3d_nir
+from o3d_nir.bitstream import order, wire
+from o3d_nir.bitstream.columns import ColumnsModel
+from o3d_nir.bitstream.container import Header
+from o3d_nir.bitstream.grid import UNIT_GRID
+from o3d_nir.bitstream.multiscale.network import Network
+from o3d_nir.bitstream.weights import Weights
+from o3d_nir.cloud import AXES, CHANNELS, DTYPES, Cloud, Scaling, Source
+from o3d_nir.encoder import voxels
+from o3d_nir.encoder.interface import Job
+from o3d_nir.encoder.multiscale_color import MultiscaleColorEncoder
+from o3d_nir.encoder.multiscale_geometry import MultiscaleGeometryEncoder
+from o3d_nir.encoder.routes import Gridded, Models
+
+from .second.coding import Reader
+from .second.container import LZMA2, File, read_column
+
+
+def decoded_twice(cloud, **options):
+    """What the second decoder makes of the cloud's stream, once it has agreed with the first."""
+    data = o3d_nir.encode(cloud, effort="fast", **options)
+    second, first = File(data), o3d_nir.decode(data)
+    assert Cloud(second.table, first.scaling) == first
+    assert Source(second.format, second.source) == first.source
+    return second
+
+
+def changed(cloud, change, names=AXES):
+    return cloud.with_fields({name: change(cloud[name]) for name in names})
+
+
+def test_exact_geometry_and_colour(ball):
+    file = decoded_twice(changed(ball(6), lambda v: v - 9))
+    assert not file.models[0].stages and file.models[1].exact
+
+
+def test_lossy_colour_with_its_filter(ball):
+    assert decoded_twice(ball(8), color_quality=7).models[1].filter
+
+
+@pytest.mark.parametrize(
+    ("quality", "stages", "whole"),
+    [
+        (1, 3, True),
+        (3.5, 2, False),
+        (5, 2, True),
+        (6, 1, True),
+        (7, 1, False),
+        (8.4, 1, False),
+        (9, 1, False),
+    ],
+)
+def test_lossy_geometry(ball, quality, stages, whole):
+    file = decoded_twice(changed(ball(10).select(()), lambda v: v - 17), quality=quality)
+    pitches = [stage[0] for stage in file.models[0].stages]
+    assert (len(pitches), pitches[0] % 240 == 0) == (stages, whole)
+
+
+def test_seams_along_several_axes(ball, monkeypatch):
+    monkeypatch.setattr(voxels, "_ONE_CHUNK", 100)
+    monkeypatch.setattr(voxels, "_PAIR_OF_CHUNKS", 900)
+    file = decoded_twice(changed(ball(11).select(()), lambda v: v - 30), quality=4.6)
+    assert len(file.payloads) == 4 and all(payloads[0][0].bit_count() > 1 for payloads in file.payloads)
+
+
+@pytest.mark.parametrize("size", [0.01, 40], ids=["small", "overflowing"])
+def test_corrected_networks(ball, monkeypatch, size):
+    """Any correction makes a valid stream. A large one reaches the clamps and the sums that wrap."""
+    shipped, rng = Network.shipped, np.random.default_rng(0)
+
+    def corrected(role):
+        prior = shipped(role).prior
+        changes = [rng.normal(0, size, level.shape) for level in prior.weights.levels[2:]]
+        return Network(prior, Weights.quantise(changes, 100))
+
+    monkeypatch.setattr(Network, "shipped", corrected)
+    cloud = ball(4)
+    gridded = Gridded(cloud, Header(dict(cloud.dtypes), cloud.source), UNIT_GRID, lossy_color=True)
+    models, job = Models(MultiscaleGeometryEncoder(), MultiscaleColorEncoder()), Job(5, "fast")
+    data = gridded.lossy(models, job).finish(models.color, job)[0]
+    assert Cloud(File(data).table) == o3d_nir.decode(data)
+
+
+def test_colour_on_positions_that_are_on_no_grid(ball):
+    rng = np.random.default_rng(0)
+    file = decoded_twice(changed(ball(6), lambda v: v + rng.normal(0, 0.3, len(v))), color_quality=5)
+    assert set(file.payloads[0]) == {1, 2}
+
+
+@pytest.mark.parametrize(
+    ("position", "colour", "grid", "scale"),
+    [
+        (
+            lambda v: (v.astype("f8") * 3 - 20) / 1000,
+            lambda c: c.astype("u2") * 257,
+            (3, 1000, 1),
+            (257, 1, 0),
+        ),
+        (lambda v: v.astype("i2") * 4 - 21, lambda c: (c / 255).astype("f4"), (4, 1, 3), (1, 255, 0)),
+    ],
+    ids=["millimetres", "integers"],
+)
+def test_grids_and_colour_scales(ball, position, colour, grid, scale):
+    file = decoded_twice(changed(changed(ball(5), position), colour, CHANNELS))
+    assert (file.grid[0], file.color_scale) == (grid, scale)
+
+
+def test_the_optional_fields_of_the_header(ball):
+    scaling = Scaling((0.5, 0.5, 0.25), (1e6, -2.0, 3.0))
+    cloud = Cloud(ball(7, "i4").select(()).fields, scaling, Source("ply", b"what surrounded the table"))
+    file = decoded_twice(changed(cloud, lambda v: v * 10 + np.arange(len(v), dtype="i4") % 7), max_error=3)
+    assert (file.scaling, file.error_bound, file.losses) == ([*scaling.scale, *scaling.offset], 3, 4)
+
+
+def test_plain_columns_of_every_type(ball):
+    cloud, rng = ball(5).select(()), np.random.default_rng(0)
+    n = len(cloud)
+    noise = {
+        f"noise {dtype}": rng.integers(0, 256, n * dtype.itemsize, "u1").view(dtype) for dtype in DTYPES[:-1]
+    }
+    others = {
+        "label": rng.choice([-1.5, 2.25, np.nan], n),
+        "intensity": np.arange(n, dtype="i2") * -321,
+        "steps": (np.arange(n) // 5).astype("f4"),
+        "flag": rng.random(n) < 0.05,
+    }
+    cloud = cloud.with_fields(noise | others)
+    assert Cloud(decoded_twice(cloud).table) == cloud
+
+
+@pytest.mark.parametrize("mode", range(8))
+def test_each_mode_of_a_column(mode):
+    """The encoder seldom picks some of the modes, so this column is put together by hand."""
+    numbers = bytes([0, 1, 1, 0] if mode & 1 == 0 else [0, 2, 0, 1])
+    packed = wire.blob(lzma.compress(numbers, lzma.FORMAT_RAW, filters=LZMA2))
+    column = bytes([mode, 2, 0, 0, 1] if mode & 2 else [mode]) + (packed if mode & 4 else numbers)
+    (first,) = ColumnsModel(b"").decode(wire.blob(column), [np.dtype("u1")], 4)
+    assert first.tolist() == read_column(Reader(column), 4, 1).tolist() == [0, 1, 1, 0]
+
+
+@pytest.mark.parametrize("number", range(1, 14))
+def test_row_orders_with_a_repeated_row(ball, number):
+    cloud = changed(ball(4).select(()), lambda v: v - 3)
+    cloud = cloud.take(np.append(np.arange(len(cloud)), 7))
+    rng, positions = np.random.default_rng(0), cloud.stack(AXES).astype(np.int64)
+    keys = rng.random(len(cloud)) if number == order.LISTED else order.sort_keys(number, positions)
+    cloud = cloud.take(np.argsort(keys, kind="stable"))
+    gridded = Gridded(cloud, Header(dict(cloud.dtypes), cloud.source), UNIT_GRID, lossy_color=False)
+    layout = gridded.exact(MultiscaleGeometryEncoder(), Job(effort="fast"), keep_order=True)
+    file = File(layout.finish(MultiscaleColorEncoder(), Job())[0])
+    assert (file.order, Cloud(file.table)) == (number, cloud)

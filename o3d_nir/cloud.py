@@ -94,12 +94,12 @@ class Cloud:
 
     @property
     def white(self) -> int:
-        """The value of a full colour channel: 1, 255 or 65535. Files do not say, so the values decide."""
+        """The value of a full colour channel: 1, or that of 8, 10, 12 or 16 bits. The values decide."""
         rgb = self.stack(CHANNELS)
         largest = rgb[np.isfinite(rgb)].max(initial=0)
-        if rgb.dtype.kind == "f" and largest <= 1:
+        if rgb.dtype.kind == "f" and largest <= 2:  # shading may overshoot a little
             return 1
-        return 255 if largest <= 255 else 65535
+        return next((white for white in (255, 1023, 4095) if largest <= white), 65535)
 
     @property
     def colors(self) -> Array:

@@ -69,7 +69,7 @@ class _Task:
         return exact_stream(self.cloud, self.header, self.models, self.job, self.keeps_order, self.grid)
 
     def exact_within(self, size: int) -> bytes | None:
-        """The exact stream if it takes at most `size` bytes. Mostly a slab's, which is quick, rules it out."""
+        """The exact stream if it takes at most `size` bytes. Mostly a quick look at a slab rules it out."""
         quick = replace(self, models=_DEFAULT_MODELS, job=Job(effort="fast"))
         # How far a fit may shrink what the priors alone make of a slab.
         trust = 0.9 if self.job.effort == "fast" else 0.6

@@ -5,7 +5,7 @@ import numpy as np
 from o3d_nir.bitstream.container import Header
 from o3d_nir.bitstream.grid import Grid
 from o3d_nir.cloud import Cloud
-from o3d_nir.encoder.grids import native_grid, occupied, suited_grid
+from o3d_nir.encoder.grids import native_grid, occupied, separating_grid
 from o3d_nir.encoder.interface import Job
 from o3d_nir.encoder.routes import Gridded, Models, plain_stream
 
@@ -22,14 +22,12 @@ def exact_stream(
     streams = []
     if grid and len(cloud):
         gridded = Gridded(cloud, header, grid, lossy_color)
-        if not _too_sparse(gridded):
-            streams.append(
-                gridded.exact(models.geometry, geometry_job, keep_order).finish(models.color, job)[0]
-            )
+        if gridded.on_grid.mean() > 0.5 and not _too_sparse(gridded):
+            layout = gridded.exact(models.geometry, geometry_job, keep_order)
+            streams.append(layout.finish(models.color, job)[0])
     if lossy_color and not streams:
-        streams.append(
-            Gridded(cloud, header, suited_grid(cloud)[0], True).off_grid().finish(models.color, job)[0]
-        )
+        layout = Gridded(cloud, header, separating_grid(cloud), True).off_grid()
+        streams.append(layout.finish(models.color, job)[0])
     if not streams or _plain_estimate(cloud, header) < 1.25 * len(streams[0]):
         streams.append(plain_stream(cloud, header))
     return min(streams, key=len)

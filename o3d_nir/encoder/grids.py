@@ -10,6 +10,7 @@ from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud, bits
 from o3d_nir.errors import InputError
 
 _SAMPLE = 4096
+_HALVINGS = 7
 _DIVISORS = sorted({*(2**k for k in range(13)), *(10**k for k in range(9))})
 _COLOR_SCALES = (Scale(), Scale(257), Scale(256), Scale(1, 255))
 _NICE = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
@@ -89,6 +90,23 @@ def exact_color_scale(cloud: Cloud) -> Scale | None:
         if all(_fits_a_byte(scale, cloud[channel]) for channel in CHANNELS):
             return scale
     return None
+
+
+def lossy_color_scale(cloud: Cloud) -> Scale:
+    """255 steps from black to white, stretched to take in any value beyond them."""
+    rgb = cloud.stack(CHANNELS)
+    finite = rgb[np.isfinite(rgb)].astype(np.float64).clip(-1e12, 1e12)
+    low, high = math.floor(256 * finite.min(initial=0)), math.ceil(256 * finite.max(initial=cloud.white))
+    return Scale(high - low, 255 * 256, 255 * low)
+
+
+def separating_grid(cloud: Cloud) -> Grid:
+    """A grid on which few points share a voxel, even where the cloud is densest."""
+    side = Fraction(str(voxel_side(cloud, suited_grid(cloud)[0])))
+    voxels = voxels_of(cloud, grid_of(cloud, side / 2**_HALVINGS))
+    needed = 0.98 * occupied(voxels, 0)
+    level = next(level for level in range(_HALVINGS, -1, -1) if occupied(voxels, level) >= needed)
+    return grid_of(cloud, side / 2 ** (_HALVINGS - level))
 
 
 def _fits_a_byte(scale: Scale, values: Array) -> bool:

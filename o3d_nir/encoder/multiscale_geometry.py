@@ -12,7 +12,6 @@ from o3d_nir.bitstream.multiscale import occupancy, upsampling
 from o3d_nir.bitstream.multiscale.cells import Lattice, sides_of
 from o3d_nir.bitstream.multiscale.geometry import MODEL, GeometryModel
 from o3d_nir.bitstream.multiscale.network import Network
-from o3d_nir.bitstream.multiscale.occupancy import Rates
 from o3d_nir.bitstream.multiscale.upsampling import VOXEL
 from o3d_nir.cloud import Array
 from o3d_nir.encoder import selection
@@ -20,6 +19,7 @@ from o3d_nir.encoder.interface import Coded, Job, Part, Pitch
 from o3d_nir.encoder.lessons import LEAST_BYTES, Lesson, Recipe, rounds, traces_for
 from o3d_nir.errors import UsageError
 from o3d_nir.kernels.keys import parents_of, to_keys, to_voxels
+from o3d_nir.kernels.learner import Rates
 from o3d_nir.kernels.trace import Trace
 from o3d_nir.threads import parallel_map
 
@@ -28,25 +28,23 @@ _PITCHES = {0: 12, 1: 11, 2: 8, 3: 6, 4: 5, 5: 4, 6: 3, 7: 7 / 3, 8: 2, 9: 5 / 3
 
 _DECISIONS, _CELLS, _TRACED_VOXELS = 2_500_000, 200_000, 64
 _TRIAL_CELLS = 20_000
+_RATES = (Rates(16, 5, 1, 4), Rates(24, 16, 16, 10))
+"""For most clouds, and for those with a lattice or other habits that the prior has not met."""
 
 
 @dataclass(frozen=True)
 class MultiscaleGeometryEncoder:
-    """`adaptation` is the learning rate of the octree's last layer while it codes.
-
-    `pooling`, from 0 to 8, is how far a voxel is kept for its column's sake rather than its own.
-    """
+    """`pooling`, from 0 to 8, is how far a voxel is kept for its column's sake rather than its own."""
 
     codes_exactly: ClassVar = True
 
-    adaptation: int = 12
     pooling: int = 4
     occupancy: Recipe = Recipe(2000, 1024, 1e-2, 32)  # noqa: RUF009
     upsampling: Recipe = Recipe(700, 384, 3e-3, 32)  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        if not (0 <= self.adaptation <= 127 and 0 <= self.pooling <= 8):
-            raise UsageError("adaptation must be from 0 to 127, and pooling from 0 to 8")
+        if not 0 <= self.pooling <= 8:
+            raise UsageError("pooling must be from 0 to 8")
 
     def pitch(self, quality: float | None) -> Pitch:
         return tuple(Fraction(side, VOXEL) for side in sides_of(_pitch(quality)).tolist())
@@ -87,7 +85,7 @@ class _Octree:
         self.voxels = [to_keys(part.voxels - part.box.low) for part in parts]
         self.cells = parallel_map(Lattice.cells_of, self.lattices, self.voxels)
         self.payloads: list[bytes] = []
-        self.model = GeometryModel(Network.shipped(occupancy.ROLE), self._rates(settings.adaptation))
+        self.model = GeometryModel(Network.shipped(occupancy.ROLE), self._rates())
         if job.fitted:
             self.model = replace(self.model, octree=GeometryModel.from_bytes(job.fitted).octree)
 
@@ -113,14 +111,12 @@ class _Octree:
         if len(network.to_bytes()) + sum(map(len, payloads)) < self.size:
             self.model, self.payloads = model, payloads
 
-    def _rates(self, adaptation: int) -> Rates:
-        """Planes learn fast or hardly at all, whichever codes a slab from the first part's middle smaller."""
+    def _rates(self) -> Rates:
+        """Whichever rates code a slab from the first part's middle smallest."""
         slab = self.cells[0][max(len(self.cells[0]) - _TRIAL_CELLS, 0) // 2 :][:_TRIAL_CELLS]
-        trials = [
-            GeometryModel(Network.shipped(occupancy.ROLE), Rates(adaptation, planes)) for planes in (1, 24)
-        ]
+        trials = [GeometryModel(Network.shipped(occupancy.ROLE), rates) for rates in _RATES]
         sizes = parallel_map(lambda model: len(model.encode_cells(self.lattices[0], slab)), trials)
-        return trials[int(np.argmin(sizes))].rates
+        return _RATES[int(np.argmin(sizes))]
 
 
 class _Upsampling:

@@ -39,8 +39,10 @@ class Options:
             if (value := getattr(self, name)) is not None and not (_is_number(value) and 1 <= value <= 9):
                 raise UsageError(f"{_flag(name)} must be from 1 to 9, not {value!r}")
         for name in ("max_error", "bpp", "voxel_size"):
-            if (value := getattr(self, name)) is not None and not (_is_number(value) and value > 0):
-                raise UsageError(f"{_flag(name)} must be a number above 0, not {value!r}")
+            if (value := getattr(self, name)) is not None and not (
+                _is_number(value) and 1e-9 <= value <= 1e15
+            ):
+                raise UsageError(f"{_flag(name)} must be a number above 0, from 1e-9 to 1e15, not {value!r}")
         if self.effort not in get_args(Effort):
             raise UsageError(f"--effort must be fast, default or max, not {self.effort!r}")
         if not isinstance(self.seed, int) or not 0 <= self.seed < 2**63:

@@ -9,17 +9,17 @@ Rows that a route cannot take, such as duplicates and NaNs, follow in plain chun
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from o3d_nir.bitstream import order
-from o3d_nir.bitstream.container import Header
+from o3d_nir.bitstream.container import MAX_CHUNK_ROWS, Header
 from o3d_nir.bitstream.grid import Grid, Scale, columns_of, in_range, voxels_of
 from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
 from o3d_nir.encoder.assembly import Piece, assemble, plain_pieces
-from o3d_nir.encoder.grids import exact_color_scale, fits
+from o3d_nir.encoder.grids import exact_color_scale, fits, lossy_color_scale
 from o3d_nir.encoder.interface import UNIT_PITCH, Coded, ColorEncoder, GeometryEncoder, Job, Part
 from o3d_nir.encoder.nearest import nearest
 from o3d_nir.encoder.voxels import Groups, plan_chunks
@@ -58,10 +58,10 @@ class Layout:
             return assemble(self.header, self.pieces, self.geometry), None
         color = model.encode(self.parts, self.colors, job)
         pieces = list(self.pieces)
-        for i, (rgb, spread) in enumerate(
-            zip(color.decoded, self.spreads, strict=True) if job.quality is not None else ()
-        ):
-            values = columns_of(rgb[spread], CHANNELS, (self.header.color_scale,) * 3, self.header.dtypes)
+        for i, rgb in enumerate(color.decoded if job.quality is not None else ()):
+            values = columns_of(
+                rgb[self.spreads[i]], CHANNELS, (self.header.color_scale,) * 3, self.header.dtypes
+            )
             pieces[i] = replace(pieces[i], table=pieces[i].table.with_fields(values))
         return assemble(self.header, pieces, self.geometry, color), color
 
@@ -86,26 +86,23 @@ class Gridded:
     @cached_property
     def color(self) -> tuple[Scale, Array | None]:
         """The colours' scale, and each row's RGB on it; None if they must go through the plain coder."""
-        if scale := exact_color_scale(self.cloud):
-            rgb = self.cloud.stack(CHANNELS)
-            return scale, rgb if rgb.dtype == np.uint8 else scale.nearest(rgb).astype(np.uint8)
-        if self.cloud.has_color and self.lossy_color:
-            return Scale.of(Fraction(self.cloud.white, 255)), self.cloud.colors
-        return Scale(), None
+        scale = exact_color_scale(self.cloud)
+        if not (scale or (self.cloud.has_color and self.lossy_color)):
+            return Scale(), None
+        scale, rgb = scale or lossy_color_scale(self.cloud), self.cloud.stack(CHANNELS)
+        return scale, rgb if rgb.dtype == np.uint8 else scale.nearest(rgb).clip(0, 255).astype(np.uint8)
+
+    @cached_property
+    def on_grid(self) -> Array:
+        """Which rows lie exactly on their voxels."""
+        return np.all([fits(scale, self.cloud[a]) for a, scale in zip(AXES, self.grid, strict=True)], axis=0)
 
     def exact(self, model: GeometryEncoder, job: Job, keep_order: bool) -> Layout:
         """Each voxel holds the first row that lies exactly on it."""
-        on_grid = np.all(
-            [fits(scale, self.cloud[axis]) for axis, scale in zip(AXES, self.grid, strict=True)], axis=0
-        )
-        groups = Groups.of(self.voxels, on_grid)
+        groups = Groups.of(self.voxels, self.on_grid)
         chunks, parts = plan_chunks(groups.voxels, model.pitch(None))
         places = [groups.first_rows[chunk] for chunk in chunks]
-        pieces = [
-            Piece(self.cloud.take(rows), rows, part.box) for rows, part in zip(places, parts, strict=True)
-        ]
-        pieces += self._others(places)
-        rgb = self.color[1]
+        pieces, rgb = self._pieces(places, parts), self.color[1]
         colors = [] if rgb is None else [rgb.take(rows, axis=0) for rows in places]
         header = replace(self._header, order=self._order(pieces) if keep_order else order.STORED)
         geometry = model.encode(parts, job) if parts else None
@@ -113,16 +110,15 @@ class Gridded:
 
     def off_grid(self) -> Layout:
         """Exact positions through the plain coder. The rows of a voxel share its colour."""
-        chunks, parts = plan_chunks(self.groups.voxels, UNIT_PITCH)
-        places = [self.groups.rows_in(chunk) for chunk in chunks]
-        pieces = [
-            Piece(self.cloud.take(rows), rows, part.box) for rows, part in zip(places, parts, strict=True)
-        ]
-        means = self.groups.means(self.color[1])  # type: ignore[arg-type]
-        spreads = [np.arange(len(chunk)).repeat(self.groups.sizes[chunk]) for chunk in chunks]
-        return Layout(
-            self._header, pieces + self._others(places), None, parts, [means[c] for c in chunks], spreads
-        )
+        groups = self.groups
+        planned = zip(*plan_chunks(groups.voxels, UNIT_PITCH), strict=True)
+        # A chunk that heaps of repeated points overfill stays exact.
+        kept = [(chunk, part) for chunk, part in planned if groups.sizes[chunk].sum() <= MAX_CHUNK_ROWS]
+        chunks, parts = [chunk for chunk, _ in kept], [part for _, part in kept]
+        pieces = self._pieces([groups.rows_in(chunk) for chunk in chunks], parts)
+        means = groups.means(cast(Array, self.color[1]))
+        spreads = [np.arange(len(chunk)).repeat(groups.sizes[chunk]) for chunk in chunks]
+        return Layout(self._header, pieces, None, parts, [means[chunk] for chunk in chunks], spreads)
 
     def lossy(self, models: Models, job: Job) -> Layout:
         chunks, parts = plan_chunks(self.groups.voxels, models.geometry.pitch(job.quality))
@@ -138,9 +134,7 @@ class Gridded:
         def transfer(chunk: Array, before: Part, after: Part) -> tuple[Piece, Array | None]:
             positions = columns_of(after.voxels, AXES, self.grid, self.header.dtypes)
             if len(self.cloud.fields) == len(AXES):
-                return Piece(
-                    replace(self.cloud, fields={n: positions[n] for n in self.cloud.fields}), chunk, after.box
-                ), None
+                return Piece(self.cloud.with_fields(positions), chunk, after.box), None
             old, new = to_keys(before.voxels - before.box.low), to_keys(after.voxels - after.box.low)
             forward = nearest(new, old)
             rows = self.groups.first_rows[chunk[forward.target]]
@@ -161,6 +155,11 @@ class Gridded:
     @property
     def _header(self) -> Header:
         return replace(self.header, grid=self.grid, color_scale=self.color[0])
+
+    def _pieces(self, places: list[Array], parts: list[Part]) -> list[Piece]:
+        """These rows for each part, and then all others."""
+        taken = zip(places, parts, strict=True)
+        return [Piece(self.cloud.take(rows), rows, part.box) for rows, part in taken] + self._others(places)
 
     def _others(self, taken: list[Array]) -> list[Piece]:
         left = np.ones(len(self.cloud), bool)

@@ -6,18 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from o3d_nir.bitstream.container import MAX_CHUNK_ROWS
 from o3d_nir.bitstream.multiscale.cells import Lattice, density_class
 from o3d_nir.bitstream.multiscale.geometry import THRESHOLD_UNIT, Stage
 from o3d_nir.bitstream.multiscale.network import Network
 from o3d_nir.bitstream.multiscale.upsampling import VOXEL, Cells, Selection, upsample
 from o3d_nir.cloud import Array
 from o3d_nir.encoder.nearest import nearest
+from o3d_nir.kernels.keys import X, Y, Z
 from o3d_nir.threads import parallel_map
 
 _LOWEST, _HIGHEST = 12, 96
 """The thresholds tried, in THRESHOLD_UNIT."""
 
 _QUERIES = 60_000
+_LEAST_KEPT = 0.9
+"""Fewer voxels than this share of the original's would leave holes, even where D1 does not mind."""
+
 _EARLY_SELECTION = Selection(48 * THRESHOLD_UNIT, 8)
 
 
@@ -50,14 +55,22 @@ def plan_stages(lattices: Sequence[Lattice], originals: Sequence[Array]) -> list
         cells = parallel_map(
             Lattice.cells_of, [replace(lattice, pitch=pitch) for lattice in lattices], originals
         )
-        density = density_class(sum(map(len, originals)), sum(map(len, cells)), pitch)
+        voxels, strays = sum(map(len, originals)), sum(map(_strays, cells))
+        # A few outliers would otherwise make a dense surface look sparse.
+        strays *= strays < voxels / 4 and strays < sum(map(len, cells))
+        density = density_class(voxels - strays, sum(map(len, cells)) - strays, pitch)
         stages.append(Stage(pitch, density, _EARLY_SELECTION))
     return stages
 
 
+def _strays(cells: Array) -> int:
+    """The cells that are alone in their block of 4 x 4 x 4."""
+    return int((np.unique(cells & ~(3 * (X + Y + Z)), return_counts=True)[1] == 1).sum())
+
+
 def room(pitch: int, cells: Array) -> int:
-    """The most voxels that the cells can hold."""
-    return len(cells) * (pitch // VOXEL + 1) ** 3
+    """The most voxels that the cells can hold, or that a decoder would take."""
+    return min(len(cells) * (pitch // VOXEL + 1) ** 3, 16 * MAX_CHUNK_ROWS)
 
 
 def choose(network: Network, cells: Sequence[Cells], originals: Sequence[Array], pooling: int) -> Choice:
@@ -81,6 +94,9 @@ def choose(network: Network, cells: Sequence[Cells], originals: Sequence[Array],
         threshold = (low + high) // 2
         sums = np.sum(parallel_map(_errors, parts, [threshold * THRESHOLD_UNIT] * len(parts)), axis=0)
         forward, backward = sums[0] / max(sums[1], 1), sums[2] / sums[3]
+        if sums[1] < _LEAST_KEPT * sums[3] and threshold > _LOWEST:
+            high = threshold - 1
+            continue
         errors[threshold * THRESHOLD_UNIT] = max(forward, backward)
         low, high = (threshold + 1, high) if forward > backward else (low, threshold - 1)
     best = min(errors, key=errors.__getitem__)

@@ -84,12 +84,16 @@ def plan_chunks(voxels: Array, pitch: Pitch) -> tuple[list[Array], list[Part]]:
 
 
 def _divide(voxels: Array, chosen: Array, count: int, pitch: Pitch) -> list[Array]:
-    """About `count` equal chunks, by cuts across the longest axis."""
+    """About `count` equal chunks, each cut across the longest axis that divides them evenly."""
     if count == 1 or not len(chosen):
         return [chosen] if len(chosen) else []
-    axis = int(Box.around(voxels[chosen]).extent.argmax())
     rank = len(chosen) * (count // 2) // count
-    low, high = _cut(voxels, chosen, axis, int(np.partition(voxels[chosen, axis], rank)[rank]), pitch)
+    cuts = []
+    for axis in np.argsort(-Box.around(voxels[chosen]).extent, kind="stable").tolist():
+        cuts.append(_cut(voxels, chosen, axis, int(np.partition(voxels[chosen, axis], rank)[rank]), pitch))
+        if abs(len(cuts[-1][0]) - rank) < rank / 4:
+            break
+    low, high = min(cuts, key=lambda cut: abs(len(cut[0]) - rank))
     return _divide(voxels, low, count // 2, pitch) + _divide(voxels, high, count - count // 2, pitch)
 
 

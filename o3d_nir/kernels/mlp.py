@@ -93,17 +93,21 @@ def list_bits(word: int, first: int, found: Array, count: int) -> int:
 
 
 @inline
-def bit_layer(mlp: Mlp) -> None:
-    """The first layer, on the bits in `mlp.words`: a sum of table rows, then a ReLU."""
+def bit_layer(mlp: Mlp, active: Array) -> int:
+    """The first layer, on the bits in `mlp.words`: a sum of table rows, then a ReLU.
+
+    Lists the set bits in `active`, and returns their number.
+    """
     start, bias, width = mlp.layers[0, _WEIGHTS], mlp.layers[0, _BIAS], mlp.layers[0, _OUTPUTS]
     count = 0
     for word in range(mlp.layers[0, _INPUTS] // 64):
-        count = list_bits(mlp.words[word], 64 * word, mlp.active, count)
+        count = list_bits(mlp.words[word], 64 * word, active, count)
     for block in range(0, width, LANES):
         total = lanes.load(mlp.weights, bias + block)
         for k in range(count):
-            total = lanes.add(total, lanes.load(mlp.weights, start + mlp.active[k] * width + block))
+            total = lanes.add(total, lanes.load(mlp.weights, start + active[k] * width + block))
         lanes.store(mlp.values, mlp.layers[0, _TARGET] + block, lanes.relu(total))
+    return count
 
 
 @kernel

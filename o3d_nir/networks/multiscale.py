@@ -59,8 +59,9 @@ class Correctable(Fittable):
         raise NotImplementedError
 
     def get_loss(self, results: Tensor, batch: Batch) -> Tensor:
-        # DeepCABAC spends almost nothing on a zero, about 7 bits on a rare 1, and 2 more on each doubling.
-        size = 2.2 * torch.log2(1 + 8 * self.divisor * self.change.abs()).sum()
+        # DeepCABAC spends almost nothing on a zero, and the logarithm of anything else. A 1 takes about 7
+        # bits; twice that price measures better, because part of each gain is noise in the samples.
+        size = 4.4 * torch.log2(1 + 8 * self.divisor * self.change.abs()).sum()
         return self.data_loss(results, batch[1]) + size / self.samples
 
     def get_optimizer(self, schedule: Schedule) -> tuple[Optimizer, LRScheduler]:
@@ -82,12 +83,7 @@ class Correctable(Fittable):
 
 def one_cycle(network: nn.Module, schedule: Schedule, decay: float = 0.0) -> tuple[Optimizer, LRScheduler]:
     """AdamW, with a rate that rises for a twentieth of the steps and then falls to zero."""
-    some = next(network.parameters())
-    # A CUDA graph would keep a number for ever, but reads a tensor anew at each step.
-    rate = some.new_tensor(schedule.learning_rate) if some.is_cuda else schedule.learning_rate
-    optimizer = AdamW(
-        network.parameters(), rate, (0.9, 0.99), 1e-12, decay, capturable=some.is_cuda, fused=True
-    )
+    optimizer = AdamW(network.parameters(), schedule.learning_rate, (0.9, 0.99), 1e-12, decay, fused=True)
     return optimizer, LambdaLR(
         optimizer, lambda step: min(20 * (step + 1), schedule.steps - step) / schedule.steps
     )

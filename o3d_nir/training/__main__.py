@@ -1,4 +1,4 @@
-"""The command that trains priors. With no options but a device, it makes the shipped ones."""
+"""The command that trains priors. Its defaults are the settings of the shipped ones."""
 
 import argparse
 import multiprocessing
@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from o3d_nir.networks.fitting import Runtime, Schedule, find_device, fit, one_thread
+from o3d_nir.networks.fitting import Schedule, find_device, fit, one_thread
 from o3d_nir.networks.multiscale import Correctable
 from o3d_nir.networks.multiscale_color import ColorNetwork, ExactColorNetwork, FilterNetwork
 from o3d_nir.networks.multiscale_geometry import GeometryNetwork, UpsamplingNetwork
@@ -30,10 +30,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m o3d_nir.training", description=__doc__)
     parser.add_argument("out", type=Path, help="the folder for the .prior files")
     parser.add_argument("--only", nargs="+", choices=GROUPS, default=list(GROUPS))
-    parser.add_argument("--steps", type=int, default=55_000)
-    parser.add_argument("--clouds", type=int, default=1200)
-    parser.add_argument("--batch", type=int, default=8192)
-    parser.add_argument("--pool-gb", type=float, default=8, help="memory for each network's samples")
+    parser.add_argument("--steps", type=int, default=26_000)
+    parser.add_argument("--clouds", type=int, default=260)
+    parser.add_argument("--batch", type=int, default=512)
+    parser.add_argument("--pool-gb", type=float, default=2, help="memory for each network's samples")
     parser.add_argument("--workers", type=int, default=max((os.cpu_count() or 1) - 1, 1))
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seed", type=int, default=0)
@@ -72,14 +72,7 @@ def main(arguments: list[str] | None = None) -> None:
         feed = Feed(students, workers, Path(folder), options.seed, plan)
         feed.reach(0)
         schedule = Schedule(plan.steps, 3e-3)
-        fit(
-            classroom,
-            feed.draw,
-            schedule,
-            options.seed,
-            progress=after_step,
-            runtime=Runtime(cuda_graph=True),
-        )
+        fit(classroom, feed.draw, schedule, options.seed, progress=after_step)
         workers.shutdown(cancel_futures=True)
 
 

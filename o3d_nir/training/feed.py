@@ -39,17 +39,16 @@ class Pool:
     def __init__(self, first: list[Tensor], capacity: int) -> None:
         self.columns = [column.new_empty((capacity, column.shape[1])) for column in first]
         self.capacity, self.added = capacity, 0
-        self.filled = first[0].new_zeros((), dtype=torch.int64)  # a tensor, so that a CUDA graph sees it grow
 
     def add(self, columns: list[Tensor]) -> None:
         rows = (self.added + torch.arange(len(columns[0]), device=columns[0].device)) % self.capacity
         for pooled, column in zip(self.columns, columns, strict=True):
             pooled[rows] = column
         self.added += len(rows)
-        self.filled.fill_(min(self.added, self.capacity))
 
     def draw(self, size: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        rows = torch.randint(2**31, (size,), generator=generator, device=generator.device) % self.filled
+        filled = min(self.added, self.capacity)
+        rows = torch.randint(filled, (size,), generator=generator, device=generator.device)
         return self.columns[0][rows], self.columns[1][rows].float()
 
 

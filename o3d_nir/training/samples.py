@@ -14,11 +14,11 @@ from o3d_nir.bitstream.multiscale.color import ColorModel, Source, Steps
 from o3d_nir.bitstream.multiscale.colorspace import LEVEL
 from o3d_nir.bitstream.multiscale.geometry import GeometryModel
 from o3d_nir.bitstream.multiscale.network import Network, Role
-from o3d_nir.bitstream.multiscale.occupancy import Rates
 from o3d_nir.bitstream.multiscale.upsampling import SIDE, VOXEL
 from o3d_nir.cloud import Array
 from o3d_nir.encoder.selection import plan_stages, room
 from o3d_nir.kernels.keys import parents_of, to_keys
+from o3d_nir.kernels.learner import Rates
 from o3d_nir.kernels.trace import Trace
 from o3d_nir.training.capture import capture
 from o3d_nir.training.noise import log_uniform

@@ -11,7 +11,9 @@ import o3d_nir
 from o3d_nir import Cloud
 from o3d_nir.cloud import DTYPES, Scaling, Source
 from o3d_nir.encoder.encode import encode_cloud
+from o3d_nir.encoder.interface import UNIT_PITCH
 from o3d_nir.encoder.options import Options
+from o3d_nir.encoder.voxels import plan_chunks
 
 
 def round_trip(cloud, **options):
@@ -93,6 +95,12 @@ def test_clusters_further_apart_than_a_box_get_chunks_of_their_own(ball):
     cloud = ball(dtype="i4")
     shift = np.where(np.arange(len(cloud)) < len(cloud) // 2, -(2**31), 2**31 - 99).astype("i4")
     assert round_trip(cloud.with_fields({"x": cloud["x"] + shift})).chunks == 2
+
+
+def test_a_wall_with_an_outlier_in_front_is_still_cut_evenly():
+    wall = np.indices((1, 400, 400)).reshape(3, -1).T
+    chunks, _ = plan_chunks(np.vstack([wall, [[900, 0, 0]]]), UNIT_PITCH)
+    assert list(map(len, chunks)) == pytest.approx([80_000] * 2, abs=400)
 
 
 def test_a_fit_pays_and_gives_the_same_bytes_on_one_thread(ball, tmp_path):

@@ -59,14 +59,36 @@ def test_lossy_colour_keeps_positions_on_or_off_a_grid(ball, scan):
         assert 30 < o3d_nir.compare(cloud, encoded.decoded, d2=False).y_psnr < 60
 
 
-@pytest.mark.parametrize(("dtype", "white"), [("u2", 65535), ("f4", 1)])
+@pytest.mark.parametrize(
+    ("dtype", "white"), [("u2", 65535), ("u2", 1023), ("u4", 2**32 - 1), ("f4", 1), ("f4", 1.3), ("i2", -900)]
+)
 def test_lossy_colours_come_back_on_their_own_scale(ball, dtype, white):
     cloud = ball()
     names = ("red", "green", "blue")
-    cloud = cloud.with_fields({name: ((cloud[name] + 0.3) * white / 255).astype(dtype) for name in names})
+    cloud = cloud.with_fields(
+        {name: ((cloud[name] + 0.3) * float(white) / 255).astype(dtype) for name in names}
+    )
+    spread = cloud["red"].std()
     decoded = code(cloud, quality=7).decoded
     assert decoded.dtypes == cloud.dtypes
     assert decoded["red"].mean() == pytest.approx(cloud["red"].mean(), rel=0.03)
+    assert decoded["red"].std() == pytest.approx(spread, rel=0.05)
+
+
+def test_lossy_colour_resolves_the_dense_part_of_an_uneven_scan():
+    rng = np.random.default_rng(0)
+    x, y = np.concatenate([rng.random((2500, 2)), rng.random((1500, 2)) * 0.05]).T
+    level = (128 + 100 * np.sin(600 * x)).astype("u1")
+    cloud = Cloud({"x": x, "y": y, "z": x * 0, "red": level, "green": level, "blue": level})
+    assert o3d_nir.compare(cloud, code(cloud, color_quality=9).decoded, d2=False).y_psnr > 33
+
+
+@pytest.mark.parametrize("quality", [1, 2])
+def test_outliers_do_not_thin_a_surface(ball, quality):
+    shell = ball(20).positions
+    strays = np.random.default_rng(0).integers(100, 3000, (200, 3))
+    decoded = o3d_nir.decode(o3d_nir.encode(np.vstack([shell, strays]), quality=quality, effort="fast"))
+    assert (decoded.positions.max(axis=1) < 100).sum() > 0.8 * len(shell)
 
 
 def test_a_chosen_grid_is_named_and_survives_an_outlier_and_a_nan(scan):

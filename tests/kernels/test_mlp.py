@@ -13,7 +13,7 @@ def run_dense(network):
 
 @kernel
 def run_bits(network, outputs):
-    mlp.bit_layer(network)
+    mlp.bit_layer(network, network.active)
     mlp.dense_layers(network, 1, len(network.layers) - 1)
     for i in range(len(outputs)):
         outputs[i] = mlp.output_row(network, i)

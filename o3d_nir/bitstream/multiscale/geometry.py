@@ -15,11 +15,11 @@ from o3d_nir.bitstream.interface import Box, ModelId
 from o3d_nir.bitstream.multiscale import occupancy, upsampling
 from o3d_nir.bitstream.multiscale.cells import Lattice
 from o3d_nir.bitstream.multiscale.network import Network
-from o3d_nir.bitstream.multiscale.occupancy import Rates
 from o3d_nir.bitstream.multiscale.upsampling import DENSITIES, SIDE, VOXEL, Cells, Selection
 from o3d_nir.cloud import Array
 from o3d_nir.kernels import arithmetic
 from o3d_nir.kernels.keys import to_voxels
+from o3d_nir.kernels.learner import Rates
 from o3d_nir.kernels.trace import Trace
 
 MODEL = ModelId("msg", 1)
@@ -27,7 +27,7 @@ THRESHOLD_UNIT = arithmetic.ONE // 128
 MAX_STAGES = 4
 
 _EARLY_ROOM = 16
-"""A stage before the last may make this many times the voxels that the chunk declares."""
+"""Before the last of several stages, there may be this many times the voxels that the chunk declares."""
 
 
 class Stage(NamedTuple):
@@ -60,7 +60,10 @@ class GeometryModel:
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         reader = wire.Reader(data)
-        octree, rates = Network.read(reader, occupancy.ROLE), Rates(reader.uint(127), reader.uint(127))
+        octree, rates = (
+            Network.read(reader, occupancy.ROLE),
+            Rates(*(reader.uint(127) for _ in Rates._fields)),
+        )
         stages = []
         for _ in range(reader.uint(MAX_STAGES)):
             pitch, density = reader.uint(SIDE * VOXEL, least=VOXEL + 1), reader.uint(DENSITIES - 1)
@@ -77,12 +80,13 @@ class GeometryModel:
     def decode(self, payload: bytes, box: Box, count: int) -> Array:
         reader = wire.Reader(payload)
         lattice = Lattice(box, self.pitch, reader.uint(63) if self.stages else 0)
+        room = count * (_EARLY_ROOM if len(self.stages) > 1 else 1)
         coder, unknown = arithmetic.reader(reader.rest()), np.empty(0, np.int64)
         keys = occupancy.code_octree(
-            coder, self.octree.mlp, self.rates, lattice.octree(count), unknown, Trace.off()
+            coder, self.octree.mlp, self.rates, lattice.octree(room), unknown, Trace.off()
         )
         if self.upsampler:
-            cells = self.last_cells(lattice, keys, _EARLY_ROOM * count)
+            cells = self.last_cells(lattice, keys, room)
             keys = np.sort(
                 upsampling.upsample(self.upsampler.mlp, cells, self.stages[-1].selection, count)[0]
             )

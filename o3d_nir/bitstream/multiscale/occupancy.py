@@ -6,9 +6,11 @@ Level by level, the children of the occupied parents are visited in raster order
     the parents around and ahead                   (PARENTS, with weights for each of the 8 children)
     which child this is, and how dense the level is
 
-Its last layer goes on learning while it codes, at no cost in bytes.
+A `Learner` adapts it while it codes. That also keeps a logit for each plane of x, y and z: a cloud resampled
+from another grid fills some planes and skips others, which no window can see.
 """
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +21,9 @@ from o3d_nir.cloud import Array
 from o3d_nir.kernels import window
 from o3d_nir.kernels.arithmetic import ONE, Coder, code_bit, code_plain
 from o3d_nir.kernels.jit import inline, kernel
-from o3d_nir.kernels.keys import BITS, X, Y, Z, parents_of, split
+from o3d_nir.kernels.keys import BITS, X, Y, parents_of, split
+from o3d_nir.kernels.lanes import lowest_bit
+from o3d_nir.kernels.learner import PRECISION, Learner, Rates, learn, terms
 from o3d_nir.kernels.logistic import probability
 from o3d_nir.kernels.mlp import FRACTION, Mlp, bit_layer, dense_layers
 from o3d_nir.kernels.trace import Trace, record, wanted
@@ -34,36 +38,28 @@ _FIRST_PARENT_WORD = _STYLE_WORD + 1
 _DENSITIES, _PITCHES = 25, 5
 _CHILD_BIT, _CHILDLESS_BIT, _DENSITY_BIT = 0, 8, 16
 _PITCH_BIT = _DENSITY_BIT + 32
-_HEAD_FRACTION = 12
-_PLANES = 4096
+_NEAREST = np.array(
+    [
+        CAUSAL.offsets.tolist().index(list(offset))
+        for offset in sorted(product((-1, 0, 1), repeat=3), key=lambda offset: -np.abs(offset).sum())
+        if offset < (0, 0, 0)
+    ]
+)
+_PLANES, _PATTERNS = 4096, 16 << len(_NEAREST)
 
 ROLE = Role("occupancy", 64 * (_FIRST_PARENT_WORD + 8 * _PARENT_WORDS), 1, binary=True)
 TARGETS = 3
-"""A traced sample's targets: the occupancy, one over the chance of tracing it, and its planes' logit."""
-
-
-class Rates(NamedTuple):
-    """How fast the last layer, and each plane's logit, learn during coding."""
-
-    head: int = 0
-    planes: int = 0
+"""A traced sample's targets: the occupancy, 1 / the chance of tracing it, and the learner's other terms."""
 
 
 class _Predictor(NamedTuple):
-    """`head` is the last layer as it learns, with _HEAD_FRACTION more bits."""
-
     mlp: Mlp
-    head: Array
-    rates: Rates
+    learner: Learner
     trace: Trace
 
 
 class _Level(NamedTuple):
-    """`known` is the encoder's children; `found` takes the coded ones. `style` is the level's input bits.
-
-    `planes` is (3, _PLANES) int64: a learned logit for each x, y and z. A cloud resampled from another
-    grid fills some planes and skips others, all across the cloud, which no window can see.
-    """
+    """`known` is the encoder's children; `found` takes the coded ones. `style` is the level's input bits."""
 
     parents: Array
     known: Array
@@ -71,7 +67,6 @@ class _Level(NamedTuple):
     style: int
     contexts: Array
     has_child: Array
-    planes: Array
 
 
 class Octree(NamedTuple):
@@ -87,7 +82,7 @@ def code_octree(coder: Coder, mlp: Mlp, rates: Rates, tree: Octree, keys: Array,
     pyramid = [keys]
     for _ in range(tree.levels - 1):
         pyramid.append(parents_of(pyramid[-1]))
-    predictor = _Predictor(mlp.fork(), mlp.row(0).astype(np.int32) << _HEAD_FRACTION, rates, trace)
+    predictor = _Predictor(mlp.fork(), Learner.start(mlp, rates, 3 * _PLANES + _PATTERNS, 4), trace)
     table = BitTable.empty()
     parents = np.zeros(1, np.int64)
     for depth in reversed(range(tree.levels)):
@@ -97,8 +92,8 @@ def code_octree(coder: Coder, mlp: Mlp, rates: Rates, tree: Octree, keys: Array,
         found = np.empty(min(8 * len(parents), tree.limit), np.int64)
         contexts = np.empty(len(parents) * _PARENT_WORDS, np.int64)
         _read_parents(table, parents, contexts)
-        has_child, planes = np.zeros(len(parents), np.int8), np.zeros((3, _PLANES), np.int64)
-        level = _Level(parents, known, found, style, contexts, has_child, planes)
+        predictor.learner.entries[: 3 * _PLANES] = 0
+        level = _Level(parents, known, found, style, contexts, np.zeros(len(parents), np.int8))
         count = _code_level(coder, predictor, table, level)
         wire.require(count >= 0, "it holds more voxels than it declares")
         parents = found[:count]
@@ -149,7 +144,7 @@ def _code_level(coder: Coder, predictor: _Predictor, table: BitTable, level: _Le
                         implied = child == 7 and not level.has_child[parent]
                         if not implied:
                             _read_context(predictor.mlp.words, table, level, parent, child, key)
-                        if implied or _code_decision(coder, predictor, level.planes, key, bit):
+                        if implied or _code_decision(coder, predictor, key, bit):
                             if count == len(found):
                                 return -1
                             found[count] = key
@@ -173,29 +168,33 @@ def _read_context(words: Array, table: BitTable, level: _Level, parent: int, chi
 
 
 @inline
-def _code_decision(coder: Coder, predictor: _Predictor, planes: Array, key: int, known: bool) -> int:
-    mlp, head = predictor.mlp, predictor.head
-    bit_layer(mlp)
-    start, width = np.uint64(dense_layers(mlp, 1, len(mlp.layers) - 1)), len(head) - 1
-    total = 0
-    for i in range(width):
-        total += np.int64(head[i]) * mlp.values[start + np.uint64(i)]
-    x, y, z = split(key & (X + Y + Z) * (_PLANES - 1))
-    lean = planes[0, x] + planes[1, y] + planes[2, z]
-    chance = probability((total >> FRACTION) + head[width] + lean >> _HEAD_FRACTION)
+def _pick_entries(picked: Array, words: Array, key: int) -> int:
+    """Pick the child's three planes and the pattern of its 13 nearest. Returns the class of its 3 nearest."""
+    for axis, coordinate in enumerate(split(key)):
+        picked[axis] = axis * _PLANES + (coordinate & _PLANES - 1)
+    pattern = words[_STYLE_WORD] & 255
+    pattern = 2 * lowest_bit(pattern) + (words[_STYLE_WORD] >> _CHILDLESS_BIT & pattern != 0)
+    for bit in _NEAREST:
+        pattern = 2 * pattern + (words[bit >> 6] >> (bit & 63) & 1)
+    picked[3] = 3 * _PLANES + pattern
+    return pattern & 7
+
+
+@inline
+def _code_decision(coder: Coder, predictor: _Predictor, key: int, known: bool) -> int:
+    mlp, learner, trace = predictor
+    count = bit_layer(mlp, learner.active)
+    start = dense_layers(mlp, 1, len(mlp.layers) - 1)
+    kind = _pick_entries(learner.picked, mlp.words, key)
+    layer, others = terms(learner, mlp.values, start, count, kind)
+    chance = probability(layer + others >> PRECISION)
     bit = code_bit(coder, chance, known)
     error = bit * ONE - chance
-    for axis, plane in enumerate((x, y, z)):
-        planes[axis, plane] += error * predictor.rates.planes >> 2
-    nudge = error * predictor.rates.head >> 10
-    if abs(nudge) > 1:
-        for i in range(width):
-            head[i] += np.int32(nudge * mlp.values[start + np.uint64(i)] + 512) >> 10
-        head[width] += nudge >> 1
+    learn(learner, mlp.values, start, count, kind, error)
     # Most decisions are foregone, and teach little.
     interest = min(0.03 + 12 * abs(error) / ONE, 1.0)
-    if wanted(predictor.trace, interest):
-        row = record(predictor.trace, mlp.values)
-        for i, target in enumerate((float(bit), 1 / interest, lean / (1 << FRACTION + _HEAD_FRACTION))):
-            predictor.trace.targets[row, i] = target
+    if wanted(trace, interest):
+        row = record(trace, mlp.values)
+        for i, target in enumerate((float(bit), 1 / interest, others / (1 << FRACTION + PRECISION))):
+            trace.targets[row, i] = target
     return bit

@@ -43,7 +43,8 @@ ROLE = Role("upsampling", 64 * (_BALL_WORDS + 1), SIDE**3, binary=True)
 def _turned_bits() -> Array:
     """(48, bits): where each symmetry takes each bit of the ball. Symmetry = 8 * permutation + flips."""
     index = np.zeros((2 * window.REACH + 1,) * 3, np.int16)
-    index[*_OFFSETS[::-1].T] = np.arange(len(_OFFSETS))[::-1]
+    index[*_OFFSETS.T] = np.arange(len(_OFFSETS))
+    index[0, 0, 0] = len(_OFFSETS) - 1  # every spare bit has this offset too
     flips = np.array(list(product((1, -1), repeat=3)))
     return np.array([index[*(_OFFSETS[:, axes] * flip).T] for axes in _AXES for flip in flips])
 
@@ -167,7 +168,7 @@ def _upsample(
         hidden, shown = window.follow(table, cells.keys, hidden, shown, cell)
         if not _enter_cell(mlp, table, cells, room, cell):
             continue
-        bit_layer(mlp)
+        bit_layer(mlp, mlp.active)
         dense_layers(mlp, 1, len(mlp.layers) - 1)
         first = best = count
         spare_key, spare_score = 0, -ONE * SIDE
@@ -213,7 +214,7 @@ def _trace_cells(mlp: Mlp, table: BitTable, cells: Cells, room: _Room, voxels: A
         size = _enter_cell(mlp, table, cells, room, cell) if wanted(trace, 1.0) else 0
         if not size:
             continue
-        bit_layer(mlp)
+        bit_layer(mlp, mlp.active)
         row, start = record(trace, mlp.values), int(draw(trace) * size)
         for sample in range(trace.targets.shape[1] // 2):
             # A prime stride visits the cell's voxels in a scattered order, without repeats.

@@ -27,6 +27,7 @@ class Window:
 
 PARENTS = Window([o for o in CUBE if square(o) <= 10 and o[0] >= -1])
 CHILDREN = Window([o for o in CUBE if square(o) <= 20 and o < (0, 0, 0)])
+NEAREST = sorted((o for o in product((-1, 0, 1), repeat=3) if o < (0, 0, 0)), key=lambda o: o.count(0))
 CELLS = Window([o for o in CUBE if square(o) <= 20])
 
 
@@ -69,7 +70,7 @@ class Geometry:
     def __init__(self, shared):
         reader = Reader(shared)
         self.octree = read_network(reader, "occupancy")[1]
-        self.head_rate, self.plane_rate = reader.uint(), reader.uint()
+        self.rates = [reader.uint() for _ in range(4)]
         self.stages = [[reader.uint() for _ in range(4)] for _ in range(reader.uint())]
         self.upsamplers = read_network(reader, "upsampling") if self.stages else None
 
@@ -87,6 +88,8 @@ class Geometry:
 
     def read_octree(self, coder, cells):
         weights, bias = (4096 * tensor[0] for tensor in self.octree.layers[-1])
+        head_rate, input_rate, plane_rate, pattern_rate = self.rates
+        common, classes, patterns = (np.zeros(shape, np.int32) for shape in (1344, (8, 1344), 2**17))
         parents = [(0, 0, 0)]
         for below in reversed(range(int(cells.last.max()).bit_length())):
             density, scale = min(plain(coder, 5), 24), min(below + cells.whole.bit_length() - 1, 4)
@@ -108,14 +111,23 @@ class Geometry:
                     inputs[[256 + c, 256 + 16 + density, 256 + 48 + scale]] = True
                     inputs[256 + 8 + c] = parent not in fertile
                     inputs[64 * (5 + 2 * c) + PARENTS.inputs] = around[parent]
+                    pattern = 2 * c + (parent not in fertile)
+                    for near in table.read(np.add((x, y, z), NEAREST)):
+                        pattern = 2 * pattern + int(near)
                     a, entries = self.octree.hidden(inputs), ([0, 1, 2], [x % 4096, y % 4096, z % 4096])
-                    p = probability(((weights @ a >> 9) + bias + planes[entries].sum()) >> 12)
+                    others = common[inputs].sum() + classes[pattern % 8, inputs].sum()
+                    others += planes[entries].sum() + patterns[pattern]
+                    p = probability(((weights @ a >> 9) + bias + others) >> 12)
                     bit = decision(coder, p)
-                    error = 65536 * bit - p
-                    planes[entries] += error * self.plane_rate >> 2
-                    if abs(nudge := error * self.head_rate >> 10) > 1:
+                    if abs(error := 65536 * bit - p) >= 128:
+                        nudge = error * head_rate + 512 >> 10
                         weights = wrap(weights + (wrap(nudge * a + 512, 32) >> 10), 32)
                         bias = wrap(bias + (nudge >> 1), 32)
+                        nudge = error * input_rate + 128 >> 8
+                        common[inputs] += nudge
+                        classes[pattern % 8, inputs] += 2 * nudge
+                        planes[entries] += error * plane_rate >> 2
+                        patterns[pattern] += error * pattern_rate >> 2
                 if bit:
                     fertile.add(parent)
                     table.nodes.append((x, y, z))

@@ -31,22 +31,27 @@ class _Attempt(NamedTuple):
 
 @dataclass(frozen=True)
 class MultiscaleColorEncoder:
-    """`chroma_step` is relative to luma's. `bit_price` is a bit's worth in squared steps of error."""
+    """`chroma_step` is relative to luma's; None suits it to the cloud.
+
+    `bit_price` is a bit's worth in squared steps of error.
+    """
 
     codes_exactly: ClassVar = True
 
-    chroma_step: float = 1.05
+    chroma_step: float | None = None
     bit_price: float = 0.1
     splitting: Recipe = Recipe(1300, 768, 4e-3, 32)  # noqa: RUF009
     filtering: Recipe = Recipe(1300, 768, 4e-3, 32)  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        if not (0.1 <= self.chroma_step <= 10 and 0.01 <= self.bit_price <= 1):
+        if not (
+            0.1 <= (1 if self.chroma_step is None else self.chroma_step) <= 10 and 0.01 <= self.bit_price <= 1
+        ):
             raise UsageError("chroma_step must be from 0.1 to 10, and bit_price from 0.01 to 1")
 
     def encode(self, parts: Sequence[Part], colors: Sequence[Array], job: Job) -> Coded:
-        model = self.start(job)
         sources = self.sources(parts, colors, job)
+        model = self.start(sources, job)
         best = None
         for _ in range(rounds(job)):
             attempt, lessons = self.study(model, sources, job)
@@ -61,13 +66,15 @@ class MultiscaleColorEncoder:
         attempt = self._code(model, sources, job)
         return min(best or attempt, attempt, key=lambda one: one.cost).coded
 
-    def start(self, job: Job) -> ColorModel:
+    def start(self, sources: list[Source], job: Job) -> ColorModel:
         """The model for the job's quality, before any fit."""
         if job.quality is None:
             model = ColorModel(Steps(), Network.shipped(splitting.EXACT_ROLE))
         else:
             luma = LEVEL * _STEP_AT_QUALITY_5 * 2 ** ((5 - job.quality) / _QUALITIES_AN_OCTAVE)
-            steps = Steps(round(luma), min(round(luma * self.chroma_step), MAX_STEP))
+            steps = Steps(
+                round(luma), min(round(luma * (self.chroma_step or _chroma_step(sources))), MAX_STEP)
+            )
             model = ColorModel(steps, Network.shipped(splitting.LOSSY_ROLE), Network.shipped(filtering.ROLE))
         return replace(ColorModel.from_bytes(job.fitted), steps=model.steps) if job.fitted else model
 
@@ -110,3 +117,13 @@ class MultiscaleColorEncoder:
             )
             cost += np.square(error).sum() / self.bit_price
         return _Attempt(model, coded, cost)
+
+
+def _chroma_step(sources: list[Source]) -> float:
+    """Finer where chroma has little detail beside luma's: it then costs few bytes to keep."""
+    energy = np.ones(3)
+    for source in sources:
+        for stage, means, above in zip(source.stages[:9], source.means, source.means[1:], strict=False):
+            detail = (means - above.take(stage.parents, axis=0)).astype(np.float64)
+            energy += np.einsum("i,ij,ij->j", stage.weights, detail, detail)
+    return min(0.65 + 1.1 * float(np.sqrt(energy[1:].mean() / energy[0])), 1.15)

@@ -7,7 +7,8 @@ from o3d_nir.cloud import Array
 from o3d_nir.encoder.nearest import Nearest
 
 _ROUNDS = 4
-_FORWARD_WEIGHT = 0.5
+_FORWARD_WEIGHT = 0.25
+"""The error from the originals' side is the worse one, and the metric counts only the worse."""
 
 
 def symmetric_targets(rgb: Array, forward: Nearest, backward: Nearest) -> Array:

@@ -29,5 +29,5 @@ class MultiscaleAttribute(CodecHooks, ColorNetwork, BaseModel):
     def sampler(self, cloud: Cloud) -> Sampler:
         job = Job(_MIDDLE_QUALITY)
         sources = self.encoder.sources(*colored_parts(cloud), job)
-        lessons = self.encoder.study(self.encoder.start(job), sources, job)[1]
+        lessons = self.encoder.study(self.encoder.start(sources, job), sources, job)[1]
         return correction.sampler(lessons[0], torch.device("cpu"))

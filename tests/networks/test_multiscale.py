@@ -33,9 +33,8 @@ def test_the_occupancy_loss_is_the_coded_size(ball, monkeypatch):
 
 def test_the_exact_colour_loss_is_the_coded_size(ball):
     encoder, cloud, job = MultiscaleColorEncoder(), ball(25), Job()
-    attempt, (lesson,) = encoder.study(
-        encoder.start(job), encoder.sources([part_of(cloud)], [cloud.colors], job), job
-    )
+    sources = encoder.sources([part_of(cloud)], [cloud.colors], job)
+    attempt, (lesson,) = encoder.study(encoder.start(sources, job), sources, job)
     assert traced_bits(ExactColorNetwork(), lesson) == pytest.approx(
         8 * len(attempt.coded.payloads[0]), rel=0.01
     )

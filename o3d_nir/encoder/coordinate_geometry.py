@@ -15,7 +15,7 @@ from o3d_nir.cloud import Array
 from o3d_nir.encoder.coordinate import CoordinateEncoder, Graded, joined
 from o3d_nir.encoder.coordinate_threshold import Candidates, to_threshold
 from o3d_nir.encoder.interface import Coded, Job, Part, Pitch
-from o3d_nir.errors import UsageError
+from o3d_nir.errors import InputError, UsageError
 from o3d_nir.networks.coordinate import OccupancyNetwork
 from o3d_nir.networks.coordinate_sampling import OccupancySampler
 from o3d_nir.networks.fitting import find_device
@@ -76,7 +76,13 @@ class NIRGeometryEncoder(CoordinateEncoder):
     ) -> tuple[int, Candidates]:
         if self.threshold is not None:
             threshold = to_threshold(self.threshold)
-            return threshold, Candidates.collect(field, parts, progress, floor=threshold)
+            candidates = Candidates.collect(field, parts, progress, floor=threshold)
+            if candidates.floor > threshold:
+                raise InputError(
+                    f"a threshold of {self.threshold:g} keeps more voxels than a chunk holds; "
+                    "raise it, or leave it empty"
+                )
+            return threshold, candidates
         candidates = Candidates.collect(field, parts, progress, ratio=self.largest_ratio)
         return candidates.best_threshold(self.largest_ratio, progress), candidates
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from o3d_nir.bitstream.container import MAX_CHUNK_ROWS
 from o3d_nir.bitstream.coordinate.cubes import cubes_of
 from o3d_nir.bitstream.coordinate.geometry import ALWAYS, OccupancyField
 from o3d_nir.bitstream.coordinate.program import HIGHEST, UNIT
@@ -53,16 +54,21 @@ class Candidates:
         floor: int = -HIGHEST,
         ratio: float = math.inf,
     ) -> Self:
-        """Score every voxel of the parts' cubes. The floor rises when it leaves more than `ratio` a point."""
+        """Score every voxel of the parts' cubes.
+
+        The floor rises when it leaves more than `ratio` voxels a point, or more in a part than a chunk holds.
+        """
         origin = field.network.frame.origin
         original = np.sort(np.concatenate([to_keys(part.voxels - origin) for part in parts]))
         cubes = [cubes_of(part.voxels, field.cube_bits) for part in parts]
         held: list[list[tuple[Array, Array]]] = [[] for _ in parts]
         counts, done = np.zeros(_SCORES, np.int64), 0
         for part, part_cubes, batches in zip(parts, cubes, held, strict=True):
+            earlier = counts.copy()
             for keys, scores in field.scores(part_cubes, part.box):
                 counts += np.bincount(ALWAYS - scores[scores > floor], minlength=_SCORES)
-                floor = max(floor, _threshold_for(counts, ratio * len(original)))
+                fitting = _threshold_for(counts - earlier, MAX_CHUNK_ROWS)
+                floor = max(floor, fitting, _threshold_for(counts, ratio * len(original)))
                 batches.append((keys[scores > floor], scores[scores > floor]))
                 done += len(keys)
                 progress("scoring voxels", done, sum(map(len, cubes)))

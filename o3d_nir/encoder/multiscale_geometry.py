@@ -38,7 +38,7 @@ class MultiscaleGeometryEncoder:
 
     codes_exactly: ClassVar = True
 
-    pooling: int = 4
+    pooling: int = 8
     occupancy: Recipe = Recipe(2000, 1024, 1e-2, 32)  # noqa: RUF009
     upsampling: Recipe = Recipe(700, 384, 3e-3, 32)  # noqa: RUF009
 

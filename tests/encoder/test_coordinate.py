@@ -83,6 +83,18 @@ def test_a_given_threshold_is_stored_and_used(coded):
     assert all(map(np.array_equal, decode(model, fixed.payloads, PARTS), fixed.decoded))
 
 
+def test_no_chunk_gets_more_voxels_than_it_can_hold(coded, monkeypatch):
+    most = min(map(len, coded.decoded)) // 2
+    monkeypatch.setattr("o3d_nir.encoder.coordinate_threshold.MAX_CHUNK_ROWS", most)
+    job = replace(JOB, fitted=coded.shared)
+    capped = GEOMETRY.encode(PARTS, job)
+    assert 0.9 * most < max(map(len, capped.decoded)) <= most
+    decoded = decode(GeometryModel.from_bytes(capped.shared), capped.payloads, PARTS)
+    assert all(map(np.array_equal, decoded, capped.decoded))
+    with pytest.raises(InputError, match="threshold"):
+        replace(GEOMETRY, threshold=0.25).encode(PARTS, job)
+
+
 def test_a_lower_quality_is_smaller_and_worse_even_when_offered_another_fit(coded):
     low = GEOMETRY.encode(PARTS, Job(quality=1, fitted=coded.shared))
     assert len(low.shared) < 0.8 * len(coded.shared)

@@ -9,9 +9,7 @@ from o3d_nir.encoder.interface import Job
 from o3d_nir.errors import UsageError
 from o3d_nir.kernels.trace import Trace
 
-LEAST_BYTES = 1500
-"""A correction cannot pay for itself on less coded data than this."""
-
+_LEAST_BYTES = 1500
 _MAX_EFFORT_FACTOR = 16
 
 
@@ -51,6 +49,11 @@ class Lesson:
         steps = factor * min(recipe.steps, math.ceil(6 * samples / recipe.batch))
         worth = value * sum(len(trace.samples[0]) / trace.share for trace in traces)
         return cls(network, traces, worth, recipe, steps)
+
+
+def worth_fitting(lessons: Sequence[Lesson], coded_bytes: int) -> bool:
+    """A correction cannot pay for itself on very little coded data."""
+    return coded_bytes >= _LEAST_BYTES and all(lesson.steps for lesson in lessons)
 
 
 def rounds(job: Job) -> int:

@@ -12,7 +12,7 @@ from o3d_nir.bitstream.multiscale.colorspace import LEVEL, from_rgb
 from o3d_nir.bitstream.multiscale.network import Network
 from o3d_nir.cloud import Array
 from o3d_nir.encoder.interface import Coded, Job, Part
-from o3d_nir.encoder.lessons import LEAST_BYTES, Lesson, Recipe, rounds, traces_for
+from o3d_nir.encoder.lessons import Lesson, Recipe, rounds, traces_for, worth_fitting
 from o3d_nir.errors import UsageError
 from o3d_nir.threads import parallel_map
 
@@ -44,10 +44,10 @@ class MultiscaleColorEncoder:
     filtering: Recipe = Recipe(1300, 768, 4e-3, 32)  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        if not (
-            0.1 <= (1 if self.chroma_step is None else self.chroma_step) <= 10 and 0.01 <= self.bit_price <= 1
-        ):
-            raise UsageError("chroma_step must be from 0.1 to 10, and bit_price from 0.01 to 1")
+        if self.chroma_step is not None and not 0.1 <= self.chroma_step <= 10:
+            raise UsageError(f"chroma_step must be from 0.1 to 10, not {self.chroma_step}")
+        if not 0.01 <= self.bit_price <= 1:
+            raise UsageError(f"bit_price must be from 0.01 to 1, not {self.bit_price}")
 
     def encode(self, parts: Sequence[Part], colors: Sequence[Array], job: Job) -> Coded:
         sources = self.sources(parts, colors, job)
@@ -56,9 +56,7 @@ class MultiscaleColorEncoder:
         for _ in range(rounds(job)):
             attempt, lessons = self.study(model, sources, job)
             best = min(best or attempt, attempt, key=lambda one: one.cost)
-            if sum(map(len, attempt.coded.payloads)) < LEAST_BYTES or not all(
-                lesson.steps for lesson in lessons
-            ):
+            if not worth_fitting(lessons, sum(map(len, attempt.coded.payloads))):
                 return best.coded
             from o3d_nir.encoder.correction import correct
 
@@ -112,9 +110,7 @@ class MultiscaleColorEncoder:
         for source, rgb in zip(sources, decoded, strict=True) if model.steps.luma and rounds(job) else ():
             values = np.empty(rgb.shape, np.int16)
             from_rgb(rgb, False, values)
-            error = (values - source.means[0]) / np.array(
-                [model.steps.luma, model.steps.chroma, model.steps.chroma]
-            )
+            error = (values - source.means[0]) / np.repeat(model.steps, (1, 2))
             cost += np.square(error).sum() / self.bit_price
         return _Attempt(model, coded, cost)
 

@@ -16,7 +16,7 @@ from o3d_nir.bitstream.multiscale.upsampling import VOXEL
 from o3d_nir.cloud import Array
 from o3d_nir.encoder import selection
 from o3d_nir.encoder.interface import Coded, Job, Part, Pitch
-from o3d_nir.encoder.lessons import LEAST_BYTES, Lesson, Recipe, rounds, traces_for
+from o3d_nir.encoder.lessons import Lesson, Recipe, rounds, traces_for, worth_fitting
 from o3d_nir.errors import UsageError
 from o3d_nir.kernels.keys import parents_of, to_keys, to_voxels
 from o3d_nir.kernels.learner import Rates
@@ -54,7 +54,7 @@ class MultiscaleGeometryEncoder:
         upsampler = _Upsampling(self, octree, job) if octree.lattices[0].pitch > VOXEL else None
         for _ in range(rounds(job)):
             lessons = [octree.study(), *([upsampler.study(octree.size)] if upsampler else [])]
-            if octree.size < LEAST_BYTES or not all(lesson.steps for lesson in lessons):
+            if not worth_fitting(lessons, octree.size):
                 break
             from o3d_nir.encoder.correction import correct
 

@@ -25,40 +25,36 @@ def fit_budget(gridded: Gridded, models: Models, job: Job, budget: int) -> bytes
     """
     quick = replace(job, effort="fast")
 
-    def layout(quality: float, base: Job) -> Layout:
-        return gridded.lossy(models, replace(base, quality=quality))
+    def both(base: Job) -> Callable[[float], bytes]:
+        def code(quality: float) -> bytes:
+            asked = replace(base, quality=quality)
+            return gridded.lossy(models, asked).finish(models.color, asked)[0]
 
-    def colored(settled: Layout, base: Job) -> Callable[[float], bytes]:
-        return lambda quality: settled.finish(models.color, replace(base, quality=quality))[0]
+        return code
 
-    if not gridded.cloud.has_color:
-        found = _search(lambda q: colored(layout(q, quick), quick)(q), budget, 5.0)
-        geometry = layout(found.quality, job).geometry if job.effort != "fast" else None
-        if not geometry:
-            return found.data
-        refined = replace(job, fitted=geometry.shared)
-        return _best(
-            budget, found, _search(lambda q: colored(layout(q, refined), job)(q), budget, found.quality)
-        )
+    def color(layout: Layout, base: Job) -> Callable[[float], bytes]:
+        return lambda quality: layout.finish(models.color, replace(base, quality=quality))[0]
 
-    # Whole qualities suit geometry best, so it takes one of them and colour takes up the slack.
-    rough = _search(lambda q: colored(layout(q, quick), quick)(q), budget, 5.0, close=0.8)
-    settled = layout(math.floor(rough.quality + 0.25), job)
-    found = _search(colored(settled, quick), budget, rough.quality)
-    color = (
-        settled.finish(models.color, replace(job, quality=found.quality))[1] if job.effort != "fast" else None
-    )
-    if color:
-        found = _search(colored(settled, replace(job, fitted=color.shared)), budget, found.quality)
-    return _best(budget, rough, found)
-
-
-def _best(budget: int, first: Fit, second: Fit) -> bytes:
-    """The later and better fit, unless it misses where the earlier one does not."""
-    if _CLOSE * budget <= len(second.data) <= budget:
-        return second.data
-    fitting = [data for data in (first.data, second.data) if len(data) <= budget]
-    return max(fitting, key=len) if fitting else min(first.data, second.data, key=len)
+    if gridded.cloud.has_color:
+        # Whole qualities suit geometry best, so it takes one of them and colour takes up the slack.
+        first = _search(both(quick), budget, 5.0, close=0.8)
+        layout = gridded.lossy(models, replace(job, quality=math.floor(first.quality + 0.25)))
+        found = _search(color(layout, quick), budget, first.quality)
+        if job.effort != "fast" and (
+            fitted := layout.finish(models.color, replace(job, quality=found.quality))[1]
+        ):
+            found = _search(color(layout, replace(job, fitted=fitted.shared)), budget, found.quality)
+    else:
+        found = first = _search(both(quick), budget, 5.0)
+        if job.effort != "fast" and (
+            fitted := gridded.lossy(models, replace(job, quality=first.quality)).geometry
+        ):
+            found = _search(both(replace(job, fitted=fitted.shared)), budget, first.quality)
+    if _CLOSE * budget <= len(found.data) <= budget:
+        return found.data
+    # Colour alone may have too little slack, as when it is flat.
+    streams = [found.data, _search(both(quick), budget, first.quality).data]
+    return max((data for data in streams if len(data) <= budget), key=len, default=min(streams, key=len))
 
 
 def _search(code: Callable[[float], bytes], budget: int, quality: float, close: float = _CLOSE) -> Fit:

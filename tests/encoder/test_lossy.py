@@ -135,6 +135,12 @@ def test_bpp_lands_just_under_its_target(ball, bpp, geometry_only):
     assert 0.97 * bpp <= 8 * size / len(cloud) <= bpp
 
 
+def test_bpp_moves_geometry_where_colour_is_flat(ball):
+    cloud = ball(40)
+    cloud = cloud.with_fields(dict.fromkeys(("red", "green", "blue"), np.full(len(cloud), 90, "u1")))
+    assert 0.97 * 0.25 <= 8 * len(code(cloud, bpp=0.25).data) / len(cloud) <= 0.25
+
+
 def test_a_bpp_that_exact_coding_meets_loses_nothing(ball):
     cloud = ball()
     assert code(cloud, bpp=8 * len(code(cloud).data) / len(cloud) + 0.1).decoded == cloud

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from matplotlib.gridspec import GridSpec
 
 from o3d_nir.bench.plots import sheet
 from o3d_nir.bitstream.coordinate.geometry import GeometryModel
@@ -70,7 +71,9 @@ def plot(points: Sequence[Point], path: Path) -> None:
         ("(c) Scaling ratio; dashed at the best D1", "threshold", "tau", tau, "ratio", "voxels out / in"),
     )
     with sheet(path, len(panels)) as row:
-        for axes, (title, study, x, xlabel, y, ylabel) in zip(row, panels, strict=True):
+        grid = GridSpec(2, 2, row[0].get_figure(root=True))
+        for index, (axes, (title, study, x, xlabel, y, ylabel)) in enumerate(zip(row, panels, strict=True)):
+            axes.set_subplotspec(grid[index])
             for curve in dict.fromkeys(point.curve for point in points if point.study == study):
                 own = [point for point in points if (point.study, point.curve) == (study, curve)]
                 pairs = sorted((getattr(point, x), getattr(point, y)) for point in own)

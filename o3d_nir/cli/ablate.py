@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("input", type=Path, metavar="IN", help="a cloud with colour")
     add("--out", type=Path, default=Path("ablation"), metavar="FOLDER", help="(default: ablation)")
-    add("--qualities", type=float, nargs="+", default=[1, 4, 7], metavar="Q", help="(default: 1 4 7)")
+    add("--qualities", type=float, nargs="+", default=[1, 3, 5], metavar="Q", help="(default: 1 3 5)")
     add("--effort", choices=get_args(Effort), default="fast", help="(default: fast, a quarter of the steps)")
     add("--config", default="paper-cpu", metavar="FILE_OR_NAME", help="(default: paper-cpu)")
     arguments.add_set(parser)

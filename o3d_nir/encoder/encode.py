@@ -9,7 +9,7 @@ from o3d_nir.bitstream.decoder import MAX_TABLE_BYTES, decode
 from o3d_nir.bitstream.info import describe
 from o3d_nir.cloud import AXES, CHANNELS, Cloud
 from o3d_nir.encoder.exact import exact_stream
-from o3d_nir.encoder.grids import suited_grid, voxel_side
+from o3d_nir.encoder.grids import is_sparse, suited_grid, voxel_side
 from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.rate import fit_budget
 from o3d_nir.encoder.result import Encoded
@@ -87,6 +87,16 @@ def _lossy_stream(table: Table, options: Options, budget: int, notes: list[str])
         )
     gridded = Gridded(cloud, replace(header, losses=header.losses | Loss.GEOMETRY), grid, lossy_color)
     if not options.bpp:
+        # Cells this small merge few points of a sparse cloud, yet shift them enough to mix up colours.
+        fine = max(models.geometry.pitch(geometry_quality)) <= 2
+        if (
+            fine
+            and was_on_it
+            and getattr(models.geometry, "codes_exactly", False)
+            and is_sparse(gridded.voxels)
+        ):
+            notes.append("The points lie far apart on their grid, so their positions were kept exactly.")
+            return exact_stream(cloud, header, models, color_job, False, grid) if color_quality else None
         layout = gridded.lossy(models, replace(job, quality=geometry_quality))
         return layout.finish(models.color, color_job)[0]
     data = fit_budget(gridded, models, job, budget)

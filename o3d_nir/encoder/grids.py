@@ -126,6 +126,11 @@ def occupied(voxels: Array, level: int) -> int:
     return int(np.count_nonzero(np.diff(np.sort((x << 42) + (y << 21) + z)))) + 1
 
 
+def is_sparse(voxels: Array) -> bool:
+    """Whether most voxels have their parent to themselves. On a closed surface about four share one."""
+    return occupied(voxels, 0) < 1.4 * occupied(voxels, 1)
+
+
 def _touches(cloud: Cloud, grid: Grid) -> bool:
     """Whether the cloud is plainly voxelised: halving the grid merges a third of its voxels.
 

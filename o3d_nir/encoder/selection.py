@@ -12,8 +12,9 @@ from o3d_nir.bitstream.multiscale.geometry import THRESHOLD_UNIT, Stage
 from o3d_nir.bitstream.multiscale.network import Network
 from o3d_nir.bitstream.multiscale.upsampling import VOXEL, Cells, Selection, upsample
 from o3d_nir.cloud import Array
+from o3d_nir.encoder.grids import is_sparse
 from o3d_nir.encoder.nearest import nearest
-from o3d_nir.kernels.keys import X, Y, Z
+from o3d_nir.kernels.keys import X, Y, Z, to_voxels
 from o3d_nir.threads import parallel_map
 
 _LOWEST, _HIGHEST = 12, 96
@@ -48,7 +49,9 @@ class _Candidates(NamedTuple):
 def plan_stages(lattices: Sequence[Lattice], originals: Sequence[Array]) -> list[Stage]:
     """Cells of 4 voxels or more take a second stage at half their side, and so on while that is 5 or more."""
     pitches = [lattices[0].pitch]
-    while pitches[-1] >= (4 if len(pitches) == 1 else 5) * VOXEL:
+    # A sparse cloud has no closed surface to mend, and an early stage would drop some of its points.
+    mend = not is_sparse(to_voxels(max(originals, key=len)))
+    while mend and pitches[-1] >= (4 if len(pitches) == 1 else 5) * VOXEL:
         pitches.append(-(-pitches[-1] // (2 * VOXEL)) * VOXEL)
     stages = []
     for pitch in pitches:

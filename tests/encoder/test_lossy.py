@@ -121,6 +121,15 @@ def test_max_error_holds_on_the_written_values_and_keeps_the_rows(scan, limit):
         assert o3d_nir.info(encoded.data).max_error == limit
 
 
+def test_a_sparse_cloud_keeps_its_positions_at_the_top_qualities(ball):
+    cloud = ball(20)
+    cloud = cloud.with_fields({axis: np.floor(cloud[axis] * 2.5) for axis in "xyz"})
+    encoded = code(cloud, quality=8)
+    assert rows_of(encoded.decoded) == rows_of(cloud)
+    assert "positions were kept exactly" in encoded.notes[0]
+    assert rows_of(code(cloud, quality=3).decoded) != rows_of(cloud)
+
+
 def test_a_lossy_file_is_never_larger_than_the_exact_one():
     x, y = np.indices((64, 64)).reshape(2, -1)
     plane = Cloud({"x": x, "y": y, "z": np.zeros_like(x)})

@@ -20,9 +20,11 @@ COMMANDS = {
     "decode": "restore a cloud from a .nir file",
     "info": "show what a .nir file holds",
     "compare": "measure how far one cloud is from another",
+    "view": "look at a cloud, or at two with their differences",
     "bench": "measure rate, distortion, time and memory beside other codecs",
     "ablate": "repeat the three ablations of the paper's coordinate networks",
     "run": "run an Open3D-ML pipeline",
+    "generate": "make pictures from an object's points with Points2Pix",
     "demo": "compress and restore a generated object, and draw the result",
 }
 

@@ -7,6 +7,7 @@ from o3d_nir.errors import NirError
 
 try:
     from open3d._ml3d.datasets.base_dataset import BaseDataset, BaseDatasetSplit
+    from open3d._ml3d.datasets.kitti import KITTI, KITTISplit
     from open3d._ml3d.torch.models.base_model import BaseModel
     from open3d._ml3d.torch.pipelines.base_pipeline import BasePipeline
     from open3d._ml3d.utils import get_runid
@@ -20,11 +21,13 @@ except Exception as error:  # Open3D raises a bare Exception beside another rele
     ) from error
 
 __all__ = [
+    "KITTI",
     "BaseDataset",
     "BaseDatasetSplit",
     "BaseModel",
     "BasePipeline",
     "Config",
+    "KITTISplit",
     "find",
     "get_runid",
     "register",

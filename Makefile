@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint setup
+.PHONY: demo test test-install lint setup
 
 # The demo does not use Open3D, so it goes on where that cannot load.
 demo: .venv/.installed
 	@scripts/system-packages.sh open3d || true
 	$(BIN)/o3d-nir demo --force
 
-test: lint
-	$(BIN)/pytest
+# Without a virtual display or micromamba, the tests of the window or of PyTorch3D skip, and say why.
+test: lint $(if $(shell command -v micromamba),.venv/pytorch3d/.installed)
+	@scripts/system-packages.sh window || true
+	$(BIN)/pytest -ra
+
+test-install: setup
+	scripts/check-install.sh $(PYTHON)
 
 lint: setup
 	$(BIN)/ruff check
@@ -22,6 +27,11 @@ setup: .venv/.installed
 
 .venv/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --editable ".[dev]"
+	@touch $@
+
+# PyTorch3D has no wheel, and conda-forge's build needs a Python and a torch of its own.
+.venv/pytorch3d/.installed: | $(BIN)/pip
+	micromamba create --yes --quiet --prefix $(CURDIR)/$(@D) --channel conda-forge pytorch3d=0.7.4
 	@touch $@
 
 $(BIN)/pip:

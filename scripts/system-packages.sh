@@ -2,6 +2,7 @@
 # Installs what pip cannot, if it is missing. Without the right to, prints the command that does.
 #   system-packages.sh venv PYTHON    what PYTHON needs to make a virtual environment
 #   system-packages.sh open3d         the libraries that the Open3D in .venv links to
+#   system-packages.sh window         what Open3D draws with, and a virtual display for the viewer's tests
 set -eu
 
 case "$1" in
@@ -18,6 +19,13 @@ open3d)
     need="Open3D's system libraries"
     debian="libusb-1.0-0 libegl1 libgl1 libx11-6 libudev1 libidn2-0"
     fedora="libusb1 libglvnd-egl libglvnd-glx libX11 systemd-libs libidn2"
+    ;;
+window)
+    command -v xvfb-run >/dev/null && command -v xauth >/dev/null && command -v xdotool >/dev/null &&
+        ls /usr/share/vulkan/icd.d/lvp_icd*.json >/dev/null 2>&1 && exit 0
+    need="Vulkan and a virtual display"
+    debian="libvulkan1 mesa-vulkan-drivers xvfb xauth xdotool"
+    fedora="vulkan-loader mesa-vulkan-drivers xorg-x11-server-Xvfb xorg-x11-xauth xdotool"
     ;;
 esac
 

@@ -15,6 +15,7 @@ from typing import Any, TypeVar, get_type_hints
 import msgspec
 import yaml
 
+from o3d_nir.bitstream import plugins
 from o3d_nir.encoder.interface import ENCODERS
 from o3d_nir.encoder.options import Options
 from o3d_nir.errors import UsageError
@@ -132,10 +133,10 @@ def build_models(model: Keys) -> Section:
     models = {}
     if keys:
         encoder = _build_encoder(keys, DEFAULT_GEOMETRY, "model")
-        models["geometry" if _codes_geometry(encoder) else "attribute"] = encoder
+        models["geometry" if plugins.codes_geometry(encoder) else "attribute"] = encoder
     if attribute:
         encoder = _build_encoder(attribute, DEFAULT_ATTRIBUTE, "model.attribute")
-        if _codes_geometry(encoder) or "attribute" in models:
+        if plugins.codes_geometry(encoder) or "attribute" in models:
             raise UsageError("model.name must be a geometry model, and model.attribute.name a colour model")
         models["attribute"] = encoder
     return models
@@ -174,8 +175,8 @@ def check_keys(keys: Iterable[Any], known: Collection[str], label: str) -> None:
     for key in keys:
         if key not in known:
             nearest = get_close_matches(str(key), known, n=1)
-            advice = f"did you mean {nearest[0]}?" if nearest else f"choose from {', '.join(known) or 'none'}"
-            raise UsageError(f"unknown {label}{key}; {advice}")
+            choices = f"choose from {', '.join(known) or 'none'}" if len(known) <= 40 else "remove it"
+            raise UsageError(f"unknown {label}{key}; {f'did you mean {nearest[0]}?' if nearest else choices}")
 
 
 def _convert(kind: Any, keys: Keys, where: str) -> Section:
@@ -205,17 +206,15 @@ def _mapping(value: Any, where: str) -> Section:
 
 def _encoder_class(section: Keys, default: str) -> Any:
     name = str(section.get("name", default))
-    check_keys([name], ENCODERS, "model ")
-    return resolve_name(ENCODERS[name])
+    if name in ENCODERS:
+        return resolve_name(ENCODERS[name])
+    check_keys([name], [*ENCODERS, *plugins.installed()], "model ")
+    return plugins.load(name)
 
 
 def _build_encoder(section: Keys, default: str, where: str) -> Any:
     keys = {key: value for key, value in section.items() if key != "name"}
     return build(_encoder_class(section, default), keys, where)
-
-
-def _codes_geometry(encoder: Any) -> bool:
-    return hasattr(encoder, "pitch")
 
 
 def _place(key: str, model: Keys) -> str:

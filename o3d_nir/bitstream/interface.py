@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from o3d_nir.bitstream import plugins
 from o3d_nir.cloud import Array
 from o3d_nir.errors import StreamError
 
@@ -81,7 +82,11 @@ def find_decoder(task: int, model: ModelId) -> Callable[[bytes], Any]:
     for key, path in _DECODERS.items():
         if key == (task, *model):
             return resolve_name(f"{__package__}.{path}")
-    raise StreamError(
-        f"the stream needs the model {model.name!r}, version {model.version}, which is not installed; "
-        "upgrade o3d-nir"
-    )
+    needs = f"the stream needs the model {model.name!r}, version {model.version}"
+    if model.name not in plugins.installed():
+        raise StreamError(f"{needs}, which is not installed; install its package, or upgrade o3d-nir")
+    plugin = plugins.load(model.name)
+    own_task = Task.GEOMETRY if plugins.codes_geometry(plugin) else Task.COLOR
+    if task != own_task or model.version not in plugin.decoders:
+        raise StreamError(f"{needs}, which the installed {model.name} cannot decode; upgrade its package")
+    return plugin.decoders[model.version]

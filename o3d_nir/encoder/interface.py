@@ -29,7 +29,7 @@ ENCODERS = {
     "NIRGeometry": "o3d_nir.encoder.coordinate_geometry:NIRGeometryEncoder",
     "NIRAttribute": "o3d_nir.encoder.coordinate_color:NIRAttributeEncoder",
 }
-"""Where the encoder of each model that a config can name lives, for `pkgutil.resolve_name`."""
+"""Where the encoder of each built-in model lives, for `pkgutil.resolve_name`."""
 
 
 @dataclass(frozen=True)

@@ -15,14 +15,14 @@ from o3d_nir.encoder.result import Encoded
 from o3d_nir.encoder.voxels import Groups, plan_chunks
 from o3d_nir.errors import InputError
 from o3d_nir.host import Config
-from o3d_nir.networks.fitting import Batch, Sampler
+from o3d_nir.networks.fitting import Batch, Sampler, find_device
 from o3d_nir.samples import Sample, from_sample, to_sample
 
 
 class CodecHooks(ABC):
     """Makes a network a model: `@register class Name(CodecHooks, Network, BaseModel)`, in that order.
 
-    The class is named as its encoder is in `ENCODERS`, and takes that encoder's config keys. `forward`,
+    The class is named as a config names its encoder, and takes that encoder's config keys. `forward`,
     `get_loss` and `get_optimizer` are the network's.
     """
 
@@ -39,10 +39,16 @@ class CodecHooks(ABC):
         keys = {"name": name or type(self).__name__, **keys}
         encoders = build_models(keys)
         encoder = next(iter(encoders.values()))
-        super().__init__(**self.network_arguments(encoder))
+        if device:
+            find_device(device)
+        rng = np.random.default_rng(seed)
+        with torch.random.fork_rng(devices=[], enabled=seed is not None):
+            if seed is not None:
+                torch.default_generator.manual_seed(int(rng.integers(2**63)))
+            super().__init__(**self.network_arguments(encoder))
         self.encoders, self.encoder = encoders, encoder
         self.cfg = Config({**keys, "ckpt_path": ckpt_path})
-        self.rng = np.random.default_rng(seed)
+        self.rng = rng
 
     @staticmethod
     def network_arguments(encoder: Any) -> dict[str, Any]:

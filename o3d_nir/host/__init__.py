@@ -8,17 +8,24 @@ from o3d_nir.errors import NirError
 try:
     from open3d._ml3d.datasets.base_dataset import BaseDataset, BaseDatasetSplit
     from open3d._ml3d.datasets.kitti import KITTI, KITTISplit
+    from open3d._ml3d.datasets.semantic3d import Semantic3D, Semantic3DSplit
+    from open3d._ml3d.datasets.semantickitti import SemanticKITTI, SemanticKITTISplit
     from open3d._ml3d.torch.models.base_model import BaseModel
     from open3d._ml3d.torch.pipelines.base_pipeline import BasePipeline
-    from open3d._ml3d.utils import get_runid
+    from open3d._ml3d.utils import code2md, get_runid
 
     # A second set of registries exists when OPEN3D_ML_ROOT is set. These are always the ones in use.
     from open3d.ml.utils import DATASET, MODEL, PIPELINE, Config
+
+    from o3d_nir.host.repairs import repair
 except Exception as error:  # Open3D raises a bare Exception beside another release of torch
     raise NirError(
-        f"Open3D-ML cannot be loaded ({' '.join(str(error).split())}); it needs Linux or Windows on x86-64, "
-        "open3d-cpu[ml] 0.20.0 (open3d[ml] on Windows), torch 2.13 and the libraries of `make setup`"
+        f"Open3D-ML cannot be loaded ({' '.join(str(error).split())}); on Linux x86-64, run "
+        "pip install 'open3d-cpu[ml]==0.20.0' torch==2.13.0 tensorboard, and on Debian also apt install "
+        "libusb-1.0-0 libegl1 libgl1 libx11-6 libudev1 libidn2-0; on Windows the package is open3d[ml]"
     ) from error
+
+repair()
 
 __all__ = [
     "KITTI",
@@ -28,9 +35,15 @@ __all__ = [
     "BasePipeline",
     "Config",
     "KITTISplit",
+    "Semantic3D",
+    "Semantic3DSplit",
+    "SemanticKITTI",
+    "SemanticKITTISplit",
+    "code2md",
     "find",
     "get_runid",
     "register",
+    "registered",
 ]
 
 C = TypeVar("C", bound=type)
@@ -45,12 +58,14 @@ def register(cls: C) -> C:
     return cls
 
 
+def registered(kind: str) -> dict[str, Any]:
+    """Each dataset, model or pipeline class by its name."""
+    if kind == "dataset":
+        return DATASET.module_dict
+    return {"model": MODEL, "pipeline": PIPELINE}[kind].module_dict["torch"]
+
+
 def find(kind: str, name: str) -> Any:
     """The registered dataset, model or pipeline class. A wrong name gets the nearest right one."""
-    classes = {
-        "dataset": DATASET.module_dict,
-        "model": MODEL.module_dict["torch"],
-        "pipeline": PIPELINE.module_dict["torch"],
-    }[kind]
-    check_keys([name], classes, f"{kind} ")
-    return classes[name]
+    check_keys([name], registered(kind), f"{kind} ")
+    return registered(kind)[name]

@@ -1,0 +1,39 @@
+"""Finds misspelt config keys for Open3D-ML's own classes, which accept any key and declare only some."""
+
+import inspect
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from open3d import _ml3d
+
+from o3d_nir.config import check_keys
+
+_FROM_THE_SCRIPT = ("seed", "device", "device_ids", "split", "mode", "ckpt_path", "batch_size")
+_MENTIONS = {
+    "*.py": re.compile(r"""(?:cfg\.(?!get\b)|(?:cfg|kwargs)(?:\.get\(|\[)\s*['"])(\w+)"""),
+    "*.yml": re.compile(r"^ +(\w+):", re.MULTILINE),
+}
+
+
+def is_stock(cls: type) -> bool:
+    return cls.__module__.startswith(("open3d.", "ml3d."))
+
+
+def check_stock_keys(cls: type, keys: Iterable[str], where: str) -> None:
+    """Refuse a key that the class does not declare, and that none of the host's code or configs mentions."""
+    declared = [*inspect.signature(cls.__init__).parameters, *_FROM_THE_SCRIPT]  # type: ignore[misc]
+    if undeclared := [key for key in keys if key not in declared]:
+        check_keys(undeclared, {*declared, *_mentioned()}, f"key {where}.")
+
+
+@cache
+def _mentioned() -> frozenset[str]:
+    root = Path(_ml3d.__file__).parent
+    return frozenset(
+        key
+        for pattern, mention in _MENTIONS.items()
+        for path in root.rglob(pattern)
+        for key in mention.findall(path.read_text("utf-8"))
+    )

@@ -2,25 +2,32 @@
 
 Each format is one module, imported on first use, with two functions:
 
-    read(path, points_only) -> Cloud
-    write(file, cloud, name) -> None      # `name` is the file's name in lower case
+    read(path, points_only) -> Table
+    write(file, table, name) -> None      # `name` is the file's name in lower case
 
-They raise `InputError` without the path, which is added here.
+Both work a block of rows at a time. They raise `InputError` without the path, which is added here.
 """
 
 import io
+import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryFile
 from types import ModuleType
+from typing import BinaryIO, cast
 
 import numpy as np
 
 from o3d_nir.cloud import AXES, Cloud, Source
 from o3d_nir.errors import InputError
-from o3d_nir.files import PathLike, atomic_output, reporting
+from o3d_nir.files import PathLike, atomic_output, check_output, reporting
 from o3d_nir.formats import labels
+from o3d_nir.formats.columns import Blocks
+from o3d_nir.formats.table import Table, empty
 
 _MODULES = {
     ".ply": "ply",
@@ -54,37 +61,55 @@ _SIGNATURES = {
 }
 
 
-def read(path: PathLike, *, points_only: bool = False) -> Cloud:
-    """The cloud in a file, with the labels of its side file if it has one.
+def open_table(path: PathLike, *, points_only: bool = False) -> Table:
+    """The cloud in a file, with the labels of its side file if it has one, to be read in pieces.
 
     A file that holds more than a table of numbers, such as a mesh, is refused unless `points_only`
     allows the rest to be dropped.
     """
     path = Path(path)
-    with reporting("read", path), _naming("read", path):
-        with path.open("rb") as file:
-            start = file.read(32)
-        module = _module(path)
-        if not start:
-            raise InputError("the file is empty")
-        for signatures, kind in _SIGNATURES.items():
-            if start.startswith(signatures) and _MODULES.get(kind) != _MODULES[path.suffix.lower()]:
-                raise InputError(f"it is a {kind} file, whatever its suffix says; rename or convert it")
-        return labels.attach(module.read(path, points_only), path)
+    with _naming("read", path):
+        version, module = _version(path), _identify(path)
+        table = labels.attach(module.read(path, points_only), path)
+
+    def blocks() -> Blocks:
+        with _naming("read", path):
+            for block in table.blocks():
+                if _version(path) != version:
+                    raise InputError("it changed while it was being read")
+                yield block
+
+    return replace(table, blocks=blocks)
+
+
+def read(path: PathLike, *, points_only: bool = False) -> Cloud:
+    """`open_table`, in one piece."""
+    table = open_table(path, points_only=points_only)
+    try:
+        return table.whole()
+    except MemoryError as error:
+        raise InputError(f"cannot read {path}: its {table.rows:,} rows do not fit in memory") from error
 
 
 def write(path: PathLike, cloud: Cloud, *, force: bool = False) -> None:
     """Write a cloud, atomically. A field whose values the format cannot hold is refused."""
+    _write(Path(path), Table.of(cloud), force)
+
+
+def write_pieces(
+    path: PathLike, pieces: Iterable[Cloud], rows: int | None = None, *, force: bool = False
+) -> int:
+    """Write what `write` would for the pieces joined, and give the number of rows.
+
+    `pieces` is consumed once. Where its `rows` are not known, or the format must see every value before it
+    writes one, the pieces wait in an unnamed file beside `path`.
+    """
     path = Path(path)
-    with ExitStack() as outputs:
-        file = outputs.enter_context(atomic_output(path, force))
-        with _naming("write", path):
-            cloud, side = labels.detach(cloud, path)
-            _module(path).write(file, cloud, path.name.lower())
-        if side:
-            file.flush()  # a full disk must show before the labels are in place
-            side.path.parent.mkdir(exist_ok=True)
-            outputs.enter_context(atomic_output(side.path, force)).write(side.data)
+    check_output(path, force)
+    with reporting("write", path), _scratch(path) as spool:
+        table = Table.passing(pieces, rows, spool)
+        _write(path, table, force)
+    return table.rows
 
 
 def check_writable(path: PathLike, dtypes: Iterable[tuple[str, np.dtype]] = ()) -> None:
@@ -92,12 +117,12 @@ def check_writable(path: PathLike, dtypes: Iterable[tuple[str, np.dtype]] = ()) 
 
     `write` can still refuse a field for its values.
     """
-    path = Path(path)
-    empty = Cloud(
-        {name: np.empty(0, dtype) for name, dtype in (dict.fromkeys(AXES, "f4") | dict(dtypes)).items()}
-    )
+    path, types = Path(path), dict.fromkeys(AXES, np.dtype("f4")) | dict(dtypes)
+    table = Table.of(Cloud(empty(types, types.values())))
     with _naming("write", path):
-        _module(path).write(io.BytesIO(), labels.detach(empty, path)[0], path.name.lower())
+        if labels.destination(table.head, path):
+            table = labels.detach(table, path, io.BytesIO())
+        _module(path).write(io.BytesIO(), table, path.name.lower())
 
 
 def side_file(path: PathLike) -> Path | None:
@@ -106,8 +131,11 @@ def side_file(path: PathLike) -> Path | None:
 
 
 def in_degrees(cloud: Cloud) -> bool:
-    """Whether x and y are longitude and latitude, by a LAS file's CRS or a text file's header."""
-    return cloud.source.format in ("las", "text") and _load(cloud.source.format).in_degrees(cloud.source)
+    """Whether x and y are longitude and latitude, by a LAS file's CRS or by the names in another's header."""
+    kind = cloud.source.format
+    if kind in ("ply", "pcd", "npy", "text"):
+        return bool(_load(kind).NOTES.unpack(cloud.source).spelling.get("x", "").lower().startswith("lon"))
+    return kind == "las" and _load(kind).in_degrees(cloud.source)
 
 
 def reordered(source: Source) -> Source:
@@ -115,6 +143,53 @@ def reordered(source: Source) -> Source:
     if source.format not in ("pcd", "text"):
         return source
     return _load(source.format).reordered(source)
+
+
+def _write(path: Path, table: Table, force: bool) -> None:
+    side = labels.destination(table.head, path)
+    if (old := labels.find(path)) and not (side and str(side).lower() == str(old).lower()):
+        raise InputError(
+            f"cannot write {path}: {old} would be read as its labels; remove it, or write elsewhere"
+        )
+    if side and side.parent.exists():
+        check_output(side, force)
+    with ExitStack() as outputs:
+        file = outputs.enter_context(atomic_output(path, force))
+        if side:
+            waiting = outputs.enter_context(_scratch(path))
+            table = labels.detach(table, path, waiting)
+        with _naming("write", path):
+            _module(path).write(file, table, path.name.lower())
+        if side:
+            file.flush()  # a full disk must show before the labels are in place
+            side.parent.mkdir(exist_ok=True)
+            waiting.seek(0)
+            shutil.copyfileobj(waiting, outputs.enter_context(atomic_output(side, force)))
+
+
+def _scratch(path: Path) -> BinaryIO:
+    """Beside the output, since the system's temporary folder is often small or held in memory."""
+    return cast(BinaryIO, TemporaryFile(dir=Path(os.path.realpath(path)).parent))
+
+
+def _version(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _identify(path: Path) -> ModuleType:
+    """The module for a file whose first bytes do not contradict its suffix."""
+    if not path.is_file():
+        raise InputError("it is a folder or a device; name a file")
+    module = _module(path)
+    with path.open("rb") as file:
+        start = file.read(32)
+    if not start:
+        raise InputError("the file is empty")
+    for signatures, kind in _SIGNATURES.items():
+        if start.startswith(signatures) and _MODULES.get(kind) != _MODULES[path.suffix.lower()]:
+            raise InputError(f"it is a {kind} file, whatever its suffix says; rename or convert it")
+    return module
 
 
 def _module(path: Path) -> ModuleType:
@@ -130,7 +205,8 @@ def _load(name: str) -> ModuleType:
 
 @contextmanager
 def _naming(action: str, path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"cannot {action} {path}: {error}") from error
+    with reporting(action, path):
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"cannot {action} {path}: {error}") from error

@@ -1,13 +1,13 @@
 """Tables that come as arrays, and names for columns that have none."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 import numpy as np
 
 from o3d_nir.cloud import AXES, CHANNELS, Array
 from o3d_nir.errors import InputError
-from o3d_nir.formats.columns import MOST_COLUMNS, NORMALS, exactly, parts_of, standardize
+from o3d_nir.formats.columns import MOST_COLUMNS, NORMALS, Blocks, holders, parts_of, standardize
 
 _TRIPLES = {
     **dict.fromkeys(("positions", "points", "point", "xyz"), AXES),
@@ -22,21 +22,33 @@ _LAYOUTS: dict[int, list[tuple[str, ...]]] = {
     9: [(*CHANNELS, *NORMALS), (*NORMALS, *CHANNELS)],
     10: [("intensity", *CHANNELS, *NORMALS)],
 }
+# A layout, and something that some row shows under it.
+Sign = tuple[tuple[str, ...], str]
 
 
 def from_array(array: Array) -> tuple[dict[str, Array], dict[str, str]]:
     """The fields of a structured (n,) or plain (n, k) array, and their spelling (see `standardize`)."""
     if array.dtype.names and array.ndim == 1:
         return from_named({name: array[name] for name in array.dtype.names})
+    check_plain(array)
+    values = list(array.T)
+    names = guess_names([array.dtype] * len(values), find_signs([values]))
+    return dict(zip(names, values, strict=True)), {}
+
+
+def is_plain(shape: tuple[int, ...], dtype: np.dtype) -> bool:
+    """Whether such an array is taken for rows of points."""
     # Three long rows are a cloud on its side far more often than three points.
-    widest = 16 if array.shape[:1] == (3,) else MOST_COLUMNS
-    if array.ndim != 2 or not 3 <= array.shape[1] <= widest or array.dtype.kind not in "fiu":
+    widest = 16 if shape[:1] == (3,) else MOST_COLUMNS
+    return len(shape) == 2 and 3 <= shape[1] <= widest and dtype.kind in "fiu"
+
+
+def check_plain(array: Array) -> None:
+    if not is_plain(array.shape, array.dtype):
         raise InputError(
             f"an array of points holds numbers in the shape (n, 3) or wider, not {array.dtype} "
             f"{array.shape}; reshape or transpose it"
         )
-    values = list(array.T)
-    return dict(zip(guess_names(values), values, strict=True)), {}
 
 
 def from_named(arrays: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, str]]:
@@ -53,31 +65,62 @@ def from_named(arrays: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str,
     return dict(zip(names, values, strict=True)), spelling
 
 
-def guess_names(columns: Sequence[Array], *, scanner: bool = False) -> list[str]:
+def find_signs(blocks: Blocks) -> set[Sign]:
+    """What the values of unnamed columns show, for `guess_names`. A table's signs are those of its blocks."""
+    signs: set[Sign] = set()
+    for block in blocks:
+        for layout in _LAYOUTS.get(len(block), []):
+            columns = dict(zip(layout, block[3:], strict=True))
+            signs |= {(layout, sign) for sign, shown in _show(columns).items() if shown}
+    return signs
+
+
+def guess_names(dtypes: Sequence[np.dtype], signs: Set[Sign], *, scanner: bool = False) -> list[str]:
     """Names for columns that have none: x, y, z, then the one usual layout that the values fit.
 
     Seven columns may be intensity and colour, or colour and a label. Where the values allow both, `scanner`
     chooses the former, as PTS and Semantic3D define it; otherwise the columns are only numbered.
     """
-    numbered = [*AXES, *(f"column_{number}" for number in range(4, len(columns) + 1))]
-    layouts = _LAYOUTS.get(len(columns), [])
-    fitting = [names for names in layouts if _fits(dict(zip(names, columns[3:], strict=True)))]
-    if len(fitting) == 1 or (fitting and (scanner or len(columns) != 7)):
+    fitting = [layout for layout in _LAYOUTS.get(len(dtypes), []) if _fits(layout, dtypes[3:], signs)]
+    if len(fitting) == 1 or (fitting and (scanner or len(dtypes) != 7)):
         return [*AXES, *fitting[0]]
-    return numbered
+    return _numbered(len(dtypes))
 
 
-def _fits(columns: Mapping[str, Array]) -> bool:
-    if "nx" in columns:
-        with np.errstate(all="ignore"):
-            squared = np.sum([columns[name].astype(np.float64) ** 2 for name in NORMALS], axis=0)
-        unit = np.abs(squared - 1) < 0.02
-        is_float = any(columns[name].dtype.kind == "f" for name in NORMALS)
-        if not (is_float and unit.any() and np.all(unit | (squared == 0) | np.isnan(squared))):
-            return False
-    if "red" in columns:
-        channels = [columns[name] for name in CHANNELS]
-        return all(exactly(channel, np.uint16) is not None for channel in channels) or all(
-            np.all((channel >= 0) & (channel <= 1)) for channel in channels
-        )
-    return True
+def would_guess(columns: Mapping[str, Array], blocks: Blocks, *, scanner: bool = False) -> bool:
+    """Whether `guess_names` gives these columns' names. `blocks` is not touched where the types decide."""
+    names, dtypes = list(columns), [column.dtype for column in columns.values()]
+    layouts, rest = _LAYOUTS.get(len(names), []), tuple(names[3:])
+    if names != _numbered(len(names)) and rest not in layouts:
+        return False
+    is_scan = rest == CHANNELS or (scanner and rest == ("intensity", *CHANNELS))
+    certain = (
+        len(layouts) == 0 or len(names) == 4 or (is_scan and all(d in ("u1", "u2") for d in dtypes[-3:]))
+    )
+    return guess_names(dtypes, find_signs(() if certain else blocks), scanner=scanner) == names
+
+
+def _numbered(count: int) -> list[str]:
+    return [*AXES, *(f"column_{number}" for number in range(4, count + 1))]
+
+
+def _show(columns: Mapping[str, Array]) -> dict[str, bool]:
+    shown = {}
+    with np.errstate(all="ignore"):
+        if "nx" in columns:
+            squared = sum(columns[name].astype(np.float64) ** 2 for name in NORMALS)
+            unit = np.abs(squared - 1) < 0.02
+            shown["unit length"] = bool(unit.any())
+            shown["other length"] = not np.all(unit | (squared == 0) | np.isnan(squared))
+        if "red" in columns:
+            channels = [columns[name] for name in CHANNELS]
+            shown["no level"] = not all(holders(channel, [np.dtype("u2")]) for channel in channels)
+            shown["no fraction"] = not all(np.all((channel >= 0) & (channel <= 1)) for channel in channels)
+    return shown
+
+
+def _fits(layout: tuple[str, ...], dtypes: Sequence[np.dtype], signs: Set[Sign]) -> bool:
+    shown = {sign for owner, sign in signs if owner == layout}
+    is_float = any(dtype.kind == "f" for name, dtype in zip(layout, dtypes, strict=True) if name in NORMALS)
+    normals = is_float and "unit length" in shown and "other length" not in shown
+    return ("nx" not in layout or normals) and not {"no level", "no fraction"} <= shown

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -16,6 +16,9 @@ LABEL = "label"
 LEAVE_OUT = "leave it out with --fields, or write .pcd or .npy"
 BLOCK_ROWS = 1 << 16
 MOST_COLUMNS = 1 << 14
+
+# Runs of rows, each as one array a column.
+Blocks = Iterable[Sequence[Array]]
 
 # The spellings of each standard triple, best first: in lower case, without a unit.
 _HEIGHTS = ("z", "elevation", "height", "altitude", "alt")
@@ -74,18 +77,43 @@ def exactly(column: Array, dtype: DTypeLike) -> Array | None:
         return cast if same and np.array_equal(cast < 0, column < 0) else None
 
 
+def holders(column: Array, dtypes: Iterable[np.dtype]) -> list[np.dtype]:
+    """Those of `dtypes` that hold every value."""
+    with np.errstate(invalid="ignore"):
+        whole = column.dtype.kind != "f" or np.array_equal(np.rint(column), column)
+    ends = np.array([column.min(), column.max()]) if whole and len(column) else column
+    return [
+        dtype
+        for dtype in dtypes
+        if (whole or dtype.kind == "f") and exactly(column if dtype.kind == "f" else ends, dtype) is not None
+    ]
+
+
+def holder(
+    name: str, own: np.dtype, parts: Iterable[Array], dtypes: Iterable[DTypeLike], format_name: str
+) -> np.dtype:
+    """A column's own type if that is among a format's `dtypes`, else the nearest that holds its `parts`.
+
+    `parts` is not touched where the types alone decide.
+    """
+    options = sorted(
+        (np.dtype(dtype) for dtype in dtypes),
+        key=lambda d: (d != own, (d.kind == "f") != (own.kind == "f"), abs(d.itemsize - own.itemsize)),
+    )
+    # NumPy calls it safe to round a 64-bit integer to float64.
+    if options[0] != own and not (own.itemsize < 8 and np.can_cast(own, options[0])):
+        for part in parts:
+            options = holders(part, options)
+    if not options:
+        way_out = "write .ply or .npy" if name in AXES else LEAVE_OUT
+        raise InputError(f"{format_name} cannot hold the {own} values of {name}; {way_out}")
+    return options[0]
+
+
 def held_as(name: str, column: Array, dtypes: Iterable[DTypeLike], format_name: str) -> Array:
-    """The column in its own type if that is among a format's `dtypes`, else in the nearest that holds it."""
-    options = [np.dtype(dtype) for dtype in dtypes]
-    if column.dtype in options:
-        return column
-    is_float, size = column.dtype.kind == "f", column.itemsize
-    options.sort(key=lambda option: ((option.kind == "f") != is_float, abs(option.itemsize - size)))
-    for dtype in options:
-        if (cast := exactly(column, dtype)) is not None:
-            return cast
-    way_out = "write .ply or .npy" if name in AXES else LEAVE_OUT
-    raise InputError(f"{format_name} cannot hold the {column.dtype} values of {name}; {way_out}")
+    """The column in the type that `holder` chooses."""
+    with np.errstate(invalid="ignore"):
+        return column.astype(holder(name, column.dtype, [column], dtypes, format_name), copy=False)
 
 
 def unscaled(cloud: Cloud) -> dict[str, Array]:
@@ -103,17 +131,16 @@ def check_words(names: Iterable[str], format_name: str) -> None:
             )
 
 
-def read_records(file: BinaryIO, dtypes: Sequence[np.dtype], rows: int, available: int) -> list[Array]:
-    """One native array a column, from `rows` packed records among the `available` bytes of `file`."""
+def read_records(file: BinaryIO, dtypes: Sequence[np.dtype], rows: int) -> Iterator[list[Array]]:
+    """Blocks of the next `rows` packed records."""
     record = np.dtype([("", dtype) for dtype in dtypes])
-    if rows * record.itemsize > available:
-        raise truncated(rows, available // record.itemsize)
-    columns = [np.empty(rows, dtype.newbyteorder("=")) for dtype in dtypes]
     for start in range(0, rows, BLOCK_ROWS):
-        block = np.frombuffer(file.read(min(BLOCK_ROWS, rows - start) * record.itemsize), record)
-        for column, name in zip(columns, record.names or (), strict=True):
-            column[start : start + BLOCK_ROWS] = block[name]
-    return columns
+        count = min(BLOCK_ROWS, rows - start)
+        data = file.read(count * record.itemsize)
+        if len(data) < count * record.itemsize:
+            raise truncated(rows, start + len(data) // record.itemsize)
+        block = np.frombuffer(data, record)
+        yield [block[name] for name in record.names or ()]
 
 
 def write_records(file: BinaryIO, columns: Sequence[Array], byte_order: str = "<") -> None:
@@ -121,6 +148,12 @@ def write_records(file: BinaryIO, columns: Sequence[Array], byte_order: str = "<
     for start in range(0, len(columns[0]), BLOCK_ROWS):
         block = [column[start : start + BLOCK_ROWS] for column in columns]
         file.write(np.rec.fromarrays(block, dtype=record).tobytes())
+
+
+def check_room(rows: int, dtypes: Sequence[np.dtype], available: int) -> None:
+    """Refuse a count of packed records that the `available` bytes cannot hold."""
+    if (present := max(available, 0) // sum(dtype.itemsize for dtype in dtypes)) < rows:
+        raise truncated(rows, present)
 
 
 def truncated(promised: int, present: int) -> InputError:

@@ -1,41 +1,55 @@
 """KITTI's .bin: float32 x, y, z and intensity, with no header. nuScenes's .pcd.bin adds the ring."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, ClassVar
 
 import numpy as np
 
-from o3d_nir.cloud import AXES, Array, Cloud, Source
+from o3d_nir.cloud import AXES, Array, Cloud
 from o3d_nir.errors import InputError
 from o3d_nir.formats import columns
+from o3d_nir.formats.notes import Notes
+from o3d_nir.formats.table import Table, empty
 
 _FLOAT = np.dtype("<f4")
 
 
-def read(path: Path, points_only: bool) -> Cloud:
+@dataclass(frozen=True)
+class KittiNotes(Notes):
+    FORMAT: ClassVar = "kitti"
+    labels_beside: bool = False  # in the folder `velodyne` itself, not in its sibling `labels`
+
+
+def read(path: Path, points_only: bool) -> Table:
     names = _names(path.name.lower())
-    size, row_size = path.stat().st_size, len(names) * _FLOAT.itemsize
+    dtypes, size, row_size = [_FLOAT] * len(names), path.stat().st_size, len(names) * _FLOAT.itemsize
     if size % row_size:
         raise InputError(
             f"its {size:,} bytes are not whole rows of {row_size}; it is truncated or not a KITTI scan"
         )
-    with path.open("rb") as file:
-        values = columns.read_records(file, [_FLOAT] * len(names), size // row_size, size)
-    if not _plausible(np.stack([axis[: columns.BLOCK_ROWS] for axis in values[:3]])):
+    start = np.fromfile(path, _FLOAT, columns.BLOCK_ROWS * len(names)).reshape(-1, len(names))
+    if not _plausible(start[:, :3]):
         raise InputError(f"it is not a KITTI scan: its bytes are not float32 rows of {', '.join(names)}")
-    return Cloud(dict(zip(names, values, strict=True)), source=Source("kitti"))
+
+    def blocks() -> columns.Blocks:
+        with path.open("rb") as file:
+            yield from columns.read_records(file, dtypes, size // row_size)
+
+    return Table(Cloud(empty(names, dtypes), source=KittiNotes().pack()), size // row_size, blocks)
 
 
-def write(file: BinaryIO, cloud: Cloud, name: str) -> None:
+def write(file: BinaryIO, table: Table, name: str) -> None:
     """A field that the cloud lacks is written as zeros, since every row has all of them."""
-    names, table = _names(name), columns.unscaled(cloud)
-    if extra := [key for key in table if key not in names]:
+    names = _names(name)
+    if extra := [key for key in table.head.fields if key not in names]:
         raise InputError(f"a KITTI scan has no place for {', '.join(extra)}; {columns.LEAVE_OUT}")
-    zeros = np.zeros(len(cloud), _FLOAT)
-    columns.write_records(
-        file, [columns.held_as(key, table.get(key, zeros), [_FLOAT], "a KITTI scan") for key in names]
-    )
+    for piece in table.pieces():
+        fields = dict.fromkeys(names, np.zeros(len(piece), _FLOAT)) | columns.unscaled(piece)
+        columns.write_records(
+            file, [columns.held_as(key, fields[key], [_FLOAT], "a KITTI scan") for key in names]
+        )
 
 
 def _plausible(positions: Array) -> bool:

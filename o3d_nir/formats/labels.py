@@ -3,31 +3,23 @@
 Their values become the field `label`, raw: SemanticKITTI's keep the instance in their upper 16 bits.
 """
 
-import io
-from dataclasses import dataclass, replace
+import os
+from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import BinaryIO
 
 import numpy as np
 
 from o3d_nir.cloud import Cloud
 from o3d_nir.errors import InputError
 from o3d_nir.formats import rows
-from o3d_nir.formats.columns import LABEL, held_as
-from o3d_nir.formats.notes import Notes
+from o3d_nir.formats.columns import BLOCK_ROWS, LABEL, Blocks, held_as, read_records, write_records
+from o3d_nir.formats.kitti import KittiNotes
+from o3d_nir.formats.table import Table, recut
 from o3d_nir.formats.text_layout import TextNotes
 
-
-@dataclass(frozen=True)
-class SideFile:
-    path: Path
-    data: bytes
-
-
-@dataclass(frozen=True)
-class KittiNotes(Notes):
-    FORMAT: ClassVar = "kitti"
-    labels_beside: bool = False  # in the folder `velodyne` itself, not in its sibling `labels`
+_BINARY: np.dtype = np.dtype("<u4")
+_TEXT: np.dtype = np.dtype(np.int32)
 
 
 def find(scan: Path) -> Path | None:
@@ -36,52 +28,78 @@ def find(scan: Path) -> Path | None:
     return next((path for path in spellings if path.is_file()), None)
 
 
-def attach(cloud: Cloud, scan: Path) -> Cloud:
-    """The cloud with the labels of its side file."""
-    path = find(scan)
+def attach(table: Table, scan: Path) -> Table:
+    """The table with the labels of its side file."""
+    path, head = find(scan), table.head
     if path is None:
-        return cloud
-    if LABEL in cloud.fields:
+        return table
+    if LABEL in head.fields:
         raise InputError(f"it has both a column {LABEL} and the side file {path}; remove one")
-    data = path.read_bytes()
-    if scan.suffix.lower() == ".bin":
-        count, values = len(data) / 4, np.frombuffer(data, "<u4", len(data) // 4).copy()
-        cloud = replace(cloud, source=KittiNotes(path.parent != _places(scan)[0].parent).pack())
+    if _is_binary(scan):
+        dtype, count = _BINARY, path.stat().st_size / _BINARY.itemsize
+        head = replace(head, source=KittiNotes(labels_beside=path.parent != _places(scan)[0].parent).pack())
     else:
-        try:
-            lines = rows.filled(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace"))
-            parts = [rows.parse(block, [np.dtype(np.int32)])[0] for block in rows.blocks(lines)]
-        except InputError as error:
-            raise InputError(f"in its side file {path}, {error}") from error
-        values = np.concatenate([np.empty(0, np.int32), *parts])
-        count = len(values)
-    if count != len(cloud):
+        dtype, count = _TEXT, sum(len(labels) for (labels,) in _read(path, _TEXT, 0))
+    if count != table.rows:
         raise InputError(
-            f"it has {len(cloud):,} points and {path} has {count:,.10g} labels; replace or remove that file"
+            f"it has {table.rows:,} points and {path} has {count:,.12g} labels; replace or remove that file"
         )
-    return cloud.with_fields({LABEL: values})
+
+    def blocks() -> Blocks:
+        labels = recut(_read(path, dtype, table.rows), [dtype], table.rows, BLOCK_ROWS)
+        for piece, (values,) in zip(table.pieces(BLOCK_ROWS), labels, strict=True):
+            yield [*piece.fields.values(), values]
+
+    return Table(head.with_fields({LABEL: np.empty(0, dtype)}), table.rows, blocks)
 
 
-def detach(cloud: Cloud, scan: Path) -> tuple[Cloud, SideFile | None]:
-    """The cloud without the labels that belong in a side file of `scan`, and that file."""
+def destination(head: Cloud, scan: Path) -> Path | None:
+    """Where this cloud's labels go when it is written as `scan`, if they go in a side file."""
     places = _places(scan)
-    if LABEL not in cloud.fields or not places:
-        return cloud, None
-    rest = cloud.select(cloud.fields.keys() - {LABEL})
-    if scan.suffix.lower() == ".bin":
-        values = held_as(LABEL, cloud[LABEL], ["u4"], "a .label file")
-        path = places[-1 if KittiNotes.unpack(cloud.source).labels_beside else 0]
-        return rest, SideFile(path, values.astype("<u4").tobytes())
-    if TextNotes.unpack(cloud.source).label_column:
-        return cloud, None
-    data = io.BytesIO()
-    rows.write_rows(data, [held_as(LABEL, cloud[LABEL], ["i4"], "a .labels file")])
-    return rest, SideFile(places[0], data.getvalue())
+    if LABEL not in head.fields or not places:
+        return None
+    if _is_binary(scan):
+        return places[-1 if KittiNotes.unpack(head.source).labels_beside else 0]
+    return None if TextNotes.unpack(head.source).label_column else places[0]
+
+
+def detach(table: Table, scan: Path, side: BinaryIO) -> Table:
+    """The table without its labels. Each pass over it writes them to `side` anew."""
+    head = table.head.select(table.head.fields.keys() - {LABEL})
+    newline = TextNotes.unpack(head.source).newline
+
+    def blocks() -> Blocks:
+        side.seek(0)
+        for piece in table.pieces():
+            if _is_binary(scan):
+                write_records(side, [held_as(LABEL, piece[LABEL], [_BINARY], "a .label file")])
+            else:
+                values = held_as(LABEL, piece[LABEL], [_TEXT], "a .labels file")
+                side.write(rows.spell_rows([values], newline=newline))
+            yield [piece[name] for name in head.fields]
+
+    return replace(table, head=head, blocks=blocks)
+
+
+def _read(path: Path, dtype: np.dtype, count: int) -> Blocks:
+    try:
+        if dtype == _BINARY:
+            with path.open("rb") as file:
+                yield from read_records(file, [dtype], count)
+        else:
+            with rows.reading(path) as reader:
+                yield from (rows.parse(block, [dtype]) for block in iter(reader.take, None))
+    except InputError as error:
+        raise InputError(f"in its side file {path}, {error}") from error
+
+
+def _is_binary(scan: Path) -> bool:
+    return scan.suffix.lower() == ".bin"
 
 
 def _places(scan: Path) -> list[Path]:
     """Where the scan's label file may be, the usual place first."""
-    suffix, folder = scan.suffix.lower(), scan.absolute().parent
+    suffix, folder = scan.suffix.lower(), Path(os.path.normpath(scan.absolute())).parent
     if suffix == ".txt":
         return [scan.with_suffix(".labels")]
     if suffix != ".bin":

@@ -4,7 +4,8 @@
 """
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,55 +16,75 @@ from o3d_nir.errors import InputError, StreamError
 from o3d_nir.formats import columns, laz
 from o3d_nir.formats.las_header import COMPRESSED, EXTRA_BYTES, LASZIP, Envelope
 from o3d_nir.formats.las_rows import Layout
+from o3d_nir.formats.table import Table, empty
 
-_BLOCK_ROWS = 1 << 19
 _EMPTY_LAZ_BYTES = 256  # ample for a chunk table and a chunk of no rows
 # Steps to a unit that are tried for a cloud without a scaling: decimal ones first, as surveys use.
 _DENSITIES = (*(10.0**power for power in range(10)), *(2.0**power for power in range(1, 31)))
 
 
-def read(path: Path, points_only: bool) -> Cloud:
+@dataclass
+class _Totals:
+    """What a header says of the rows, gathered as they are written."""
+
+    returns: Array = field(default_factory=lambda: np.zeros(16, np.int64))
+    ends: dict[str, Array] = field(default_factory=dict)  # the largest and smallest value of some fields
+
+    def add(self, fields: Mapping[str, Array]) -> None:
+        self.returns += np.bincount(fields["return_number"], minlength=len(self.returns))
+        for name in fields.keys() & {*AXES, "gps_time", "scanner_channel"} if len(fields["x"]) else ():
+            values = np.append(self.ends.get(name, fields[name][:0]), fields[name])
+            self.ends[name] = np.array([values.max(), values.min()])
+
+
+def read(path: Path, points_only: bool) -> Table:
     with path.open("rb") as file:
         envelope = Envelope.read(file)
         layout = Layout.of(envelope)
         scale, offset = envelope.header["scale"], envelope.header["offset"]
         if not (np.all(np.abs([scale, offset]) < 1e100) and scale.all()):
             raise InputError(f"its header's scale {scale.tolist()} or offset {offset.tolist()} is not usable")
-        pieces = {name: [np.empty(0, slot.dtype)] for name, slot in layout.slots.items()}
-        for block in _read_blocks(file, path.stat().st_size, envelope, layout, points_only):
-            for name, slot in layout.slots.items():
-                pieces[name].append(slot.get(block))
-    fields = {name: np.concatenate(pieces.pop(name)) for name in layout.slots}
-    scaling = Scaling(tuple(scale.tolist()), tuple(offset.tolist()))
-    return Cloud(fields, scaling, Source("las", b"".join(envelope.portable().pack(0))))
+        read_rows = _row_reader(file, envelope, layout, points_only)
+
+    def blocks() -> columns.Blocks:
+        with path.open("rb") as file:
+            file.seek(int(envelope.header["points_at"]))
+            for block in read_rows(file):
+                yield [slot.get(block) for slot in layout.slots.values()]
+
+    head = Cloud(
+        empty(layout.slots, (slot.dtype for slot in layout.slots.values())),
+        Scaling(tuple(scale.tolist()), tuple(offset.tolist())),
+        Source("las", b"".join(envelope.portable().pack(0))),
+    )
+    return Table(head, envelope.count, blocks)
 
 
-def write(file: BinaryIO, cloud: Cloud, name: str) -> None:
-    if not cloud.scaling:
-        cloud = _on_lattice(cloud)
-    envelope, original = _unpack(cloud.source)
-    layout = original.fitted(cloud.fields, same_rows=len(cloud) == envelope.count)
-    table = {key: layout.slots[key].hold(key, column) for key, column in cloud.fields.items()}
-    # LAS has no empty fields: those that the cloud lacks are zero, but a point is at least return 1 of 1.
-    table = dict.fromkeys(("return_number", "number_of_returns"), np.ones(len(cloud), np.uint8)) | table
-    envelope = _summarize(envelope, layout, table, cloud)
+def write(file: BinaryIO, table: Table, name: str) -> None:
+    envelope, original = _unpack(table.head.source)
+    if table.rows >= 2**32 and envelope.minor < 4:
+        raise InputError(f"LAS 1.{envelope.minor} cannot count {table.rows:,} rows")
+    if not table.head.scaling:
+        table = _on_lattice(table)
+    layout = original.fitted(table.head.fields, same_rows=table.rows == envelope.count)
     if layout.descriptors != original.descriptors:
         envelope = envelope.with_record(EXTRA_BYTES, layout.descriptors)
-    blocks = _blocks(table, layout)
+    envelope, totals = envelope.with_header(format=layout.point_format), _Totals()
     if name.endswith(".laz"):
-        # lazrs 0.8 compresses these wrongly, and nothing would show it until the file was read.
-        if "wavepacket_size" in table and len(np.unique(table.get("scanner_channel", 0))) > 1:
-            raise InputError(
-                "the LAZ compressor would alter waveforms from several scanner channels; write .las"
-            )
         settings = laz.settings(layout.point_format, layout.extra_size)
         envelope = envelope.with_header(format=layout.point_format | COMPRESSED).with_record(LASZIP, settings)
         start = file.write(envelope.pack(0)[0])
-        laz.compress(file, settings, blocks)
+        pieces = table.pieces(laz.rows_at_once(settings))
+        laz.compress(file, settings, (_rows(piece, layout, totals) for piece in pieces))
+        # lazrs 0.8 compresses these wrongly, and nothing would show it until the file was read.
+        if "wavepacket_size" in layout.slots and np.ptp(totals.ends.get("scanner_channel", 0)):
+            raise InputError(
+                "the LAZ compressor would alter waveforms from several scanner channels; write .las"
+            )
     else:
         start = file.write(envelope.pack(0)[0])
-        file.writelines(block.tobytes() for block in blocks)
-    before, after = envelope.pack(file.seek(0, io.SEEK_END) - start)
+        file.writelines(_rows(piece, layout, totals).tobytes() for piece in table.pieces())
+    before, after = _summarize(envelope, layout, table, totals).pack(file.seek(0, io.SEEK_END) - start)
     file.write(after)
     file.seek(0)
     file.write(before)
@@ -73,27 +94,23 @@ def in_degrees(source: Source) -> bool:
     return _unpack(source)[0].in_degrees
 
 
-def _read_blocks(
-    file: BinaryIO, size: int, envelope: Envelope, layout: Layout, points_only: bool
-) -> Iterator[Array]:
+def _row_reader(
+    file: BinaryIO, envelope: Envelope, layout: Layout, points_only: bool
+) -> Callable[[BinaryIO], Iterator[Array]]:
+    """Checks the header's count, and gives a function that reads the rows from a file at its points."""
     start, count, dtype = int(envelope.header["points_at"]), envelope.count, layout.dtype
-    file.seek(start)
-    end = envelope.extended_span[0] if envelope.extended else size
-    if envelope.header["format"] & COMPRESSED:
-        if count:
-            yield from laz.decompress(
-                file, envelope, laz.settings(layout.point_format, layout.extra_size), dtype
-            )
-        elif end - start > _EMPTY_LAZ_BYTES:  # its writer stopped before it could fill in the count
-            raise columns.overlong(count, droppable=False)
-        return
-    present = max(end - start, 0) // dtype.itemsize
-    if present < count:
-        raise columns.truncated(count, present)
-    if present > count and not points_only:
-        raise columns.overlong(count)
-    for first in range(0, count, _BLOCK_ROWS):
-        yield np.frombuffer(file.read(min(_BLOCK_ROWS, count - first) * dtype.itemsize), dtype)
+    available = (envelope.extended_span[0] if envelope.extended else file.seek(0, io.SEEK_END)) - start
+    if not envelope.header["format"] & COMPRESSED:
+        columns.check_room(count, [dtype], available)
+        if available // dtype.itemsize > count and not points_only:
+            raise columns.overlong(count)
+    elif count:
+        file.seek(start)
+        record, chunks = laz.find_chunks(file, envelope, laz.settings(layout.point_format, layout.extra_size))
+        return lambda file: laz.decompress(file, record, chunks, dtype)
+    elif available > _EMPTY_LAZ_BYTES:  # its writer stopped before it could fill in the count
+        raise columns.overlong(count, droppable=False)
+    return lambda file: (block for (block,) in columns.read_records(file, [dtype], count))
 
 
 def _unpack(source: Source) -> tuple[Envelope, Layout]:
@@ -107,65 +124,65 @@ def _unpack(source: Source) -> tuple[Envelope, Layout]:
         raise StreamError("the stream is damaged: its copy of the LAS header makes no sense") from error
 
 
-def _blocks(table: Mapping[str, Array], layout: Layout) -> Iterator[Array]:
-    count = len(table["x"])
-    for start in range(0, count, _BLOCK_ROWS):
-        block = np.zeros(min(_BLOCK_ROWS, count - start), layout.dtype)
-        for name, column in table.items():
-            layout.slots[name].put(block, column[start : start + _BLOCK_ROWS])
-        yield block
+def _rows(piece: Cloud, layout: Layout, totals: _Totals) -> Array:
+    # LAS has no empty fields: those that the cloud lacks are zero, but a point is at least return 1 of 1.
+    fields = dict.fromkeys(("return_number", "number_of_returns"), np.ones(len(piece), np.uint8))
+    fields |= {name: layout.slots[name].hold(name, column) for name, column in piece.fields.items()}
+    totals.add(fields)
+    block = np.zeros(len(piece), layout.dtype)
+    for name, column in fields.items():
+        layout.slots[name].put(block, column)
+    return block
 
 
-def _summarize(envelope: Envelope, layout: Layout, table: Mapping[str, Array], cloud: Cloud) -> Envelope:
+def _summarize(envelope: Envelope, layout: Layout, table: Table, totals: _Totals) -> Envelope:
     """The envelope with the counts and bounds of these rows."""
-    assert cloud.scaling
-    count = len(cloud)
-    if count >= 2**32 and envelope.minor < 4:
-        raise InputError(f"LAS 1.{envelope.minor} cannot count {count:,} rows")
-    legacy = envelope.minor < 4 or (layout.point_format < 6 and count < 2**32)
-    returns = np.bincount(table["return_number"], minlength=16)[1:]
+    scaling, returns = table.head.scaling, totals.returns[1:]
+    assert scaling
+    legacy = envelope.minor < 4 or (layout.point_format < 6 and table.rows < 2**32)
     envelope = envelope.with_header(
-        format=layout.point_format,
         row_size=layout.dtype.itemsize,
-        scale=cloud.scaling.scale,
-        offset=cloud.scaling.offset,
-        count=count,
+        scale=scaling.scale,
+        offset=scaling.offset,
+        count=table.rows,
         returns=returns,
-        legacy_count=count if legacy else 0,
+        legacy_count=table.rows if legacy else 0,
         legacy_returns=returns[:5] if legacy else 0,
+        time_bounds=totals.ends.get("gps_time", 0),
     )
-    if not count:
+    if not table.rows:
         return envelope
-    corners = cloud.select(()).take(
-        np.array([f(cloud[axis]) for axis in AXES for f in (np.argmin, np.argmax)])
-    )
-    times = table.get("gps_time", np.zeros(1))
-    return envelope.with_header(
-        bounds=np.stack([corners.positions.max(axis=0), corners.positions.min(axis=0)], axis=1),
-        time_bounds=(times.max(), times.min()),
-    )
+    corners = Cloud({axis: totals.ends[axis] for axis in AXES}, scaling).positions
+    return envelope.with_header(bounds=np.stack([corners.max(axis=0), corners.min(axis=0)], axis=1))
 
 
-def _on_lattice(cloud: Cloud) -> Cloud:
-    """The cloud as 32-bit integers, on the coarsest lattice that moves none of its points."""
-    positions = cloud.positions
-    if np.isfinite(positions).all():
-        low, high = (positions.min(axis=0), positions.max(axis=0)) if len(cloud) else (np.zeros(3),) * 2
-        offset = np.rint(low / 2 + high / 2)
-        # A reader computes `integer * scale + offset`, which is itself only this exact.
-        slack = 4 * np.spacing(np.maximum(-low, high))
-        for density in _DENSITIES:
-            if np.abs([low - offset, high - offset]).max() >= (2**31 - 1) / density:
-                continue
-            if all(_fits(cloud.take(rows), density, offset, slack) for rows in (slice(1000), slice(None))):
-                stored = np.rint((positions - offset) * density).astype(np.int32)
-                scaling = Scaling((1 / density,) * 3, tuple(offset.tolist()))
-                return Cloud(
-                    {**cloud.fields, **dict(zip(AXES, stored.T, strict=True))}, scaling, cloud.source
-                )
-    raise InputError(
-        "LAS holds only finite positions on a 32-bit lattice, and these lie on none; "
-        "write .ply or .pcd, or encode with --voxel-size"
+def _on_lattice(table: Table) -> Table:
+    """The table as 32-bit integers, on the coarsest lattice that moves none of its points."""
+    ends = [f(piece.positions, axis=0) for piece in table.preview() if len(piece) for f in (np.min, np.max)]
+    low, high = (f(ends or np.zeros((1, 3)), axis=0) for f in (np.min, np.max))
+    if not np.isfinite([low, high]).all():
+        raise InputError("LAS holds only finite positions; write .ply or .pcd, or encode with --voxel-size")
+    offset = np.rint(low / 2 + high / 2)
+    # A reader computes `integer * scale + offset`, which is itself only this exact.
+    slack = 4 * np.spacing(np.maximum(-low, high))
+    reach = np.abs([low - offset, high - offset]).max()
+    usable = (density for density in _DENSITIES if reach < (2**31 - 1) / density)
+    density = next(
+        (d for d in usable if all(_fits(piece, d, offset, slack) for piece in table.preview())), None
+    )
+    if density is None:
+        raise InputError(
+            "LAS holds only positions on a 32-bit lattice, and these lie on none; "
+            "write .ply or .pcd, or encode with --max-error or --voxel-size"
+        )
+
+    def stored(piece: Cloud) -> dict[str, Array]:
+        integers = np.rint((piece.positions - offset) * density).astype(np.int32)
+        return {**piece.fields, **dict(zip(AXES, integers.T, strict=True))}
+
+    head = Cloud(stored(table.head), Scaling((1 / density,) * 3, tuple(offset.tolist())), table.head.source)
+    return replace(
+        table, head=head, blocks=lambda: (list(stored(piece).values()) for piece in table.pieces())
     )
 
 

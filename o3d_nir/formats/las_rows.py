@@ -36,7 +36,7 @@ class Slot:
         return (self.mask & -self.mask).bit_length() - 1
 
     def get(self, block: Array) -> Array:
-        return (block[self.member] & self.mask) >> self.shift if self.mask else block[self.member].copy()
+        return (block[self.member] & self.mask) >> self.shift if self.mask else block[self.member]
 
     def put(self, block: Array, values: Array) -> None:
         block[self.member] = block[self.member] | values << self.shift if self.mask else values

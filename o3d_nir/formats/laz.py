@@ -2,7 +2,7 @@
 
 import io
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import BinaryIO
 
@@ -14,7 +14,10 @@ from o3d_nir.errors import InputError
 from o3d_nir.formats.columns import overlong, truncated
 from o3d_nir.formats.las_header import LASZIP, Envelope
 
+Chunk = tuple[int, int]  # its rows and bytes
+
 _CHUNKS_AT_ONCE = 16
+_POINTER = 8  # bytes before the first chunk, which say where the chunk table is
 _ITEMS_AT = 32  # in the LASzip record, after the compressor's settings
 _LAYERED = 3
 # In a layered chunk, the number of layers of each type of item; extra bytes have one each.
@@ -26,32 +29,52 @@ def settings(point_format: int, extra_bytes: int) -> bytes:
     return bytes(lazrs.LazVlr.new_for_compression(point_format, extra_bytes).record_data())
 
 
+def rows_at_once(record: bytes) -> int:
+    return int(_CHUNKS_AT_ONCE * lazrs.LazVlr(record).chunk_size())
+
+
 def compress(file: BinaryIO, record: bytes, blocks: Iterable[Array]) -> None:
-    with _translating("the compressor could not write; the disk may be full"):
-        compressor = lazrs.ParLasZipCompressor(file, lazrs.LazVlr(record))
-        for block in blocks:
-            compressor.compress_many(block.view(np.uint8))
-        compressor.done()
+    """Each block but the last has `rows_at_once` rows.
+
+    lazrs is kept from the file, because it would report a full disk or Ctrl-C as an error of its own.
+    """
+    parsed, start, chunks = lazrs.LazVlr(record), file.tell(), []
+    file.write(bytes(_POINTER))
+    for block in filter(len, blocks):
+        data = bytes(lazrs.compress_points(parsed, block.view(np.uint8), True))
+        chunks += lazrs.read_chunk_table(io.BytesIO(data), parsed)
+        file.write(data[_POINTER : int.from_bytes(data[:_POINTER], "little")])
+    table, table_at = io.BytesIO(), file.tell()
+    lazrs.write_chunk_table(table, chunks, parsed)
+    file.write(table.getvalue())
+    file.seek(start)
+    file.write(table_at.to_bytes(_POINTER, "little"))
 
 
-def decompress(file: BinaryIO, envelope: Envelope, expected: bytes, dtype: np.dtype) -> Iterator[Array]:
-    """The rows in blocks, from `file` at its points. `expected` is `settings` for the header's rows."""
+def find_chunks(file: BinaryIO, envelope: Envelope, expected: bytes) -> tuple[bytes, list[Chunk]]:
+    """The LASzip record and the chunks of `file`, at its points. `expected` is the header's `settings`."""
     record = envelope.find(LASZIP)
     if not record or _items(record.data) != _items(expected):
         raise InputError("its LASzip record is missing, or does not describe the rows that its header does")
     if record.data[:2] != expected[:2]:
         raise InputError("it uses an obsolete LAZ compressor; save it again with laszip or PDAL")
-    with _translating("its compressed points are damaged, or fewer than its header promises"):
-        chunks = _chunks(file, lazrs.LazVlr(record.data), envelope.count)
-        for first in range(0, len(chunks), _CHUNKS_AT_ONCE):
-            group = chunks[first : first + _CHUNKS_AT_ONCE]
-            data = [file.read(size) for _, size in group]
-            if record.data[0] == _LAYERED:
+    with _translating():
+        return record.data, _chunks(file, lazrs.LazVlr(record.data), envelope.count)
+
+
+def decompress(file: BinaryIO, record: bytes, chunks: Sequence[Chunk], dtype: np.dtype) -> Iterator[Array]:
+    """The rows in blocks, from `file` at its points."""
+    file.seek(_POINTER, io.SEEK_CUR)
+    for first in range(0, len(chunks), _CHUNKS_AT_ONCE):
+        group = chunks[first : first + _CHUNKS_AT_ONCE]
+        data = [file.read(size) for _, size in group]
+        with _translating():
+            if record[0] == _LAYERED:
                 for (count, _), chunk in zip(group, data, strict=True):
-                    _check_layers(chunk, count, _items(record.data))
+                    _check_layers(chunk, count, _items(record))
             block = np.zeros(sum(count for count, _ in group), dtype)
-            lazrs.decompress_points_with_chunk_table(b"".join(data), record.data, block.view(np.uint8), group)
-            yield block
+            lazrs.decompress_points_with_chunk_table(b"".join(data), record, block.view(np.uint8), group)
+        yield block
 
 
 def _items(record: bytes) -> list[tuple[int, int]]:
@@ -60,8 +83,7 @@ def _items(record: bytes) -> list[tuple[int, int]]:
     return [(kind, size) for kind, size, _ in struct.iter_unpack("<3H", items[: len(items) // 6 * 6])]
 
 
-def _chunks(file: BinaryIO, record: lazrs.LazVlr, count: int) -> list[tuple[int, int]]:
-    """The rows and bytes of each chunk, leaving `file` at the first."""
+def _chunks(file: BinaryIO, record: lazrs.LazVlr, count: int) -> list[Chunk]:
     start, size = file.tell(), file.seek(0, io.SEEK_END)
 
     def number(at: int, width: int) -> int:
@@ -70,9 +92,9 @@ def _chunks(file: BinaryIO, record: lazrs.LazVlr, count: int) -> list[tuple[int,
         file.seek(at)
         return int.from_bytes(file.read(width), "little", signed=True)
 
-    table_at = number(start, 8)
+    table_at = number(start, _POINTER)
     if table_at == -1:  # a writer that could not seek put it at the end
-        table_at = number(size - 8, 8)
+        table_at = number(size - _POINTER, _POINTER)
     if not 0 <= number(table_at + 4, 4) <= (table_at - start) // 8:
         raise ValueError("more chunks than bytes")
     file.seek(start)
@@ -85,7 +107,6 @@ def _chunks(file: BinaryIO, record: lazrs.LazVlr, count: int) -> list[tuple[int,
         raise overlong(count, droppable=False)
     if sum(length for _, length in chunks) > table_at - start:
         raise ValueError("chunks longer than the file")
-    file.seek(start + 8)
     return [*chunks[:-1], (last, chunks[-1][1])]
 
 
@@ -98,7 +119,7 @@ def _check_layers(chunk: bytes, count: int, items: list[tuple[int, int]]) -> Non
 
 
 @contextmanager
-def _translating(message: str) -> Iterator[None]:
+def _translating() -> Iterator[None]:
     try:
         yield
     except InputError:
@@ -109,5 +130,7 @@ def _translating(message: str) -> Iterator[None]:
             isinstance(error, lazrs.LazrsError | ValueError | MemoryError)
             or type(error).__name__ == "PanicException"
         ):
-            raise InputError(message) from error
+            raise InputError(
+                "its compressed points are damaged, or fewer than its header promises"
+            ) from error
         raise

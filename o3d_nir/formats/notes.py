@@ -5,7 +5,7 @@ so the plainest file costs no bytes.
 """
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self, get_args, get_origin
 
 from o3d_nir.cloud import Source
@@ -17,6 +17,7 @@ class Notes:
     """Base of each format's notes. A value is a bool, an int, one line of text, or a list or dict of them."""
 
     FORMAT: ClassVar[str]
+    spelling: dict[str, str] = field(default_factory=dict)  # the file's own names for standard fields
 
     def is_valid(self) -> bool:
         """Whether values of the right types also make sense."""
@@ -37,7 +38,7 @@ class Notes:
             values = json.loads(source.data)
         except (ValueError, RecursionError):
             values = None
-        kinds = {field.name: field.type for field in fields(cls)}
+        kinds = {item.name: item.type for item in fields(cls)}
         if isinstance(values, dict) and all(_is(value, kinds.get(name)) for name, value in values.items()):
             notes = cls(**values)
             if notes.is_valid():

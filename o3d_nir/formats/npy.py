@@ -1,7 +1,8 @@
 """NumPy's .npy: an (n, k) array or a structured one. Pickled objects are never loaded."""
 
+import io
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
 from typing import BinaryIO, ClassVar
@@ -9,10 +10,11 @@ from typing import BinaryIO, ClassVar
 import numpy as np
 from numpy.lib import format as npy
 
-from o3d_nir.cloud import Cloud
+from o3d_nir.cloud import Array, Cloud
 from o3d_nir.errors import InputError
 from o3d_nir.formats import arrays, columns
 from o3d_nir.formats.notes import Notes
+from o3d_nir.formats.table import Table, empty
 
 _LONGEST_HEADER = 1 << 19
 
@@ -21,30 +23,61 @@ _LONGEST_HEADER = 1 << 19
 class NpyNotes(Notes):
     FORMAT: ClassVar = "npy"
     structured: bool = False
-    spelling: dict[str, str] = field(default_factory=dict)
 
 
-def read(path: Path, points_only: bool) -> Cloud:
+NOTES = NpyNotes
+
+
+def read(path: Path, points_only: bool) -> Table:
+    array = _map(path)
+    count, structured = len(array) if array.ndim else 0, bool(array.dtype.names and array.ndim == 1)
+    if path.stat().st_size > array.offset + array.nbytes and not points_only:
+        raise columns.overlong(count)
+
+    def blocks() -> columns.Blocks:
+        for start in range(0, count, columns.BLOCK_ROWS):
+            # Mapped anew, because the pages of one lasting map would add up in memory.
+            block = np.array(_map(path)[start : start + columns.BLOCK_ROWS])
+            yield list(arrays.from_array(block)[0].values() if structured else block.T)
+
+    if structured:
+        fields, spelling = arrays.from_array(np.empty(0, array.dtype))
+    else:
+        arrays.check_plain(array)
+        dtypes = [array.dtype] * array.shape[1]
+        fields, spelling = empty(arrays.guess_names(dtypes, arrays.find_signs(blocks())), dtypes), {}
+    return Table(Cloud(fields, source=NpyNotes(spelling, structured).pack()), count, blocks)
+
+
+def write(file: BinaryIO, table: Table, name: str) -> None:
+    """A plain array if it would be read back with the same names and types, else a structured one."""
+    notes, fields = NpyNotes.unpack(table.head.source), columns.unscaled(table.head)
+    dtype, *others = {column.dtype for column in fields.values()}
+    values = (list(columns.unscaled(piece).values()) for piece in table.preview())
+    is_plain = not (others or notes.structured) and arrays.is_plain((table.rows, len(fields)), dtype)
+    if is_plain and arrays.would_guess(fields, values):
+        array: Array = np.empty((0, len(fields)), dtype.newbyteorder("<"))
+    else:
+        spelt = columns.respell(fields, notes.spelling)
+        array = np.empty(0, [(key, column.dtype.newbyteorder("<")) for key, column in spelt.items()])
+    file.write(_header(array, table.rows))
+    for piece in table.pieces():
+        columns.write_records(file, list(columns.unscaled(piece).values()))
+
+
+def _map(path: Path) -> np.memmap:
+    """Mapping checks the header's shape against the file's size, and allocates nothing."""
     try:
-        # Mapping checks the header's shape against the file's size before anything is allocated.
         with warnings.catch_warnings(action="ignore"):
-            array = np.array(npy.open_memmap(path, "r", max_header_size=_LONGEST_HEADER))
+            return npy.open_memmap(path, "r", max_header_size=_LONGEST_HEADER)  # type: ignore[no-any-return]
     except (ValueError, TypeError, OverflowError, SyntaxError, TokenError, RecursionError) as error:
         raise InputError("it is truncated, holds Python objects or is not a .npy file") from error
-    fields, spelling = arrays.from_array(array)
-    return Cloud(fields, source=NpyNotes(bool(array.dtype.names), spelling).pack())
 
 
-def write(file: BinaryIO, cloud: Cloud, name: str) -> None:
-    """A plain array if it would be read back with the same names and types, else a structured one."""
-    notes = NpyNotes.unpack(cloud.source)
-    table = columns.unscaled(cloud)
-    values = list(table.values())
-    uniform = len({column.dtype for column in values}) == 1 and values[0].dtype != bool
-    if uniform and not notes.structured and arrays.guess_names(values) == list(table):
-        array = np.stack(values, axis=1)
-    else:
-        spelt = columns.respell(table, notes.spelling)
-        array = np.rec.fromarrays(values, [(key, column.dtype) for key, column in spelt.items()])
+def _header(empty_array: Array, count: int) -> bytes:
+    """NumPy pads a header with spaces so that the length of the first axis can grow in place."""
+    file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # that wide or non-Latin headers need NumPy 1.17
-        np.save(file, array, allow_pickle=False)
+        np.save(file, empty_array, allow_pickle=False)
+    before, _, after = file.getvalue().rpartition(b"'shape': (0")
+    return (before + b"'shape': (%d" % count + after)[: file.tell() - 1] + b"\n"

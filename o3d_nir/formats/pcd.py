@@ -1,12 +1,13 @@
-"""The Point Cloud Library's PCD: ASCII, binary and compressed."""
+"""The Point Cloud Library's PCD: ASCII, binary and compressed. A compressed one is held in memory whole."""
 
-import io
 import math
-import re
 import struct
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import compress
 from pathlib import Path
-from typing import BinaryIO, ClassVar
+from typing import BinaryIO
 
 import lzf
 import numpy as np
@@ -14,103 +15,86 @@ import numpy as np
 from o3d_nir.cloud import CHANNELS, Array, Cloud, Source
 from o3d_nir.errors import InputError
 from o3d_nir.formats import columns, rows
-from o3d_nir.formats.notes import Notes
+from o3d_nir.formats.pcd_header import (
+    ENCODINGS,
+    KEYS,
+    PADDING,
+    TYPES,
+    Field,
+    PcdNotes,
+    declared_fields,
+    declared_shape,
+    read_header,
+)
+from o3d_nir.formats.table import Table, empty
 
-_TYPES = {
-    (code[0].upper(), code[1]): np.dtype("<" + code)
-    for code in ("u1", "i1", "u2", "i2", "i4", "u4", "i8", "u8", "f4", "f8")
-}
-_ENCODINGS = ("binary", "ascii", "binary_compressed")
-_KEYS = ("VERSION", "FIELDS", "SIZE", "TYPE", "COUNT", "WIDTH", "HEIGHT", "VIEWPOINT", "POINTS", "DATA")
-_PADDING = "_"
+NOTES = PcdNotes
 _PACKED = ("rgb", "rgba")
 _SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
-_LONGEST_HEADER = 1 << 20
 _LZF_BEST_RATIO = 88  # three bytes stand for at most 264
 _LZF_LARGEST = 2**31 - 1
 
 
-@dataclass(frozen=True)
-class PcdNotes(Notes):
-    FORMAT: ClassVar = "pcd"
-    encoding: str = "binary"
-    comments: list[str] = field(default_factory=lambda: ["# .PCD v0.7 - Point Cloud Data file format"])
-    version: str = "0.7"
-    viewpoint: str = "0 0 0 1 0 0 0"
-    shape: list[int] = field(default_factory=list)  # width and height, if organised
-    arrays: dict[str, int] = field(default_factory=dict)  # each field's COUNT, where above 1
-    spelling: dict[str, str] = field(default_factory=dict)
-    packed: str = ""  # the packed colour's name and TYPE, as "rgb F"; "no" if the channels were separate
-    top_byte: int = 0  # of a packed colour that has no alpha
-
-    def is_valid(self) -> bool:
-        return (
-            self.encoding in _ENCODINGS
-            and all(comment.startswith("#") for comment in self.comments)
-            and len(self.shape) in (0, 2)
-            and all(side >= 0 for side in self.shape)
-            and all(1 < count <= columns.MOST_COLUMNS for count in self.arrays.values())
-            and re.fullmatch("|no|rgba? [FUI]", self.packed) is not None
-            and 0 <= self.top_byte <= 255
-        )
-
-
-@dataclass(frozen=True)
-class _Field:
-    name: str
-    dtype: np.dtype
-    count: int
-
-
-def read(path: Path, points_only: bool) -> Cloud:
+def read(path: Path, points_only: bool) -> Table:
     with path.open("rb") as file:
-        header, comments, lines = _read_header(file)
-        fields, (width, height) = _fields(header), _shape(header)
+        header, comments, lines = read_header(file)
+        start, available = file.tell(), path.stat().st_size - file.tell()
+        fields, (width, height) = declared_fields(header), declared_shape(header)
         count, encoding = width * height, " ".join(header["DATA"]).lower()
+        stored = [item for item in fields if item.name != PADDING]
         dtypes = [item.dtype for item in fields for _ in range(item.count)]
-        available = path.stat().st_size - file.tell()
         if encoding == "ascii":
-            with io.TextIOWrapper(file, "ascii", "replace") as text:
-                body = rows.filled(text, lines + 1)
-                values, more = rows.read_rows(body, dtypes, count), any(body)
+            rows.check_room(count, len(dtypes), available)
         elif encoding == "binary":
-            values = columns.read_records(file, dtypes, count, available)
-            more = bool(file.read().strip(b"\0\r\n"))  # PCL pads its files with zeros
+            columns.check_room(count, dtypes, available)
         elif encoding == "binary_compressed":
-            values, more = _decompress(file.read(), fields, count), False
+            inflated = _decompress(file.read(), stored, count)
         else:
-            raise InputError(f"its DATA is {encoding[:30]!r}, which is none of {', '.join(_ENCODINGS)}")
-    if more and not points_only:
-        raise columns.overlong(count)
-    named = [(item, name) for item in fields for name in columns.parts_of(item.name, item.count)]
-    kept = [
-        (name, column) for (item, name), column in zip(named, values, strict=True) if item.name != _PADDING
-    ]
-    names, spelling = columns.standardize([name for name, _ in kept])
+            raise InputError(f"its DATA is {encoding[:30]!r}, which is none of {', '.join(ENCODINGS)}")
+    kept = [item.name != PADDING for item in fields for _ in range(item.count)]
+    names, spelling = columns.standardize(
+        [n for item in stored for n in columns.parts_of(item.name, item.count)]
+    )
+
+    def padded_blocks() -> columns.Blocks:
+        if encoding == "ascii":
+            with rows.reading(path, start, lines + 1) as reader:
+                yield from rows.read_rows(reader, dtypes, count)
+                more = bool(reader.take())
+        else:
+            with path.open("rb") as file:
+                file.seek(start)
+                yield from columns.read_records(file, dtypes, count)
+                # PCL pads its files with zeros.
+                more = any(rest.strip(b"\0\r\n") for rest in iter(partial(file.read, 1 << 20), b""))
+        if more and not points_only:
+            raise columns.overlong(count)
+
+    def blocks() -> columns.Blocks:
+        if encoding == "binary_compressed":
+            return [inflated]
+        return (list(compress(block, kept)) for block in padded_blocks())
+
     notes = PcdNotes(
         encoding=encoding,
         comments=comments,
         version=" ".join(header.get("VERSION", ["0.7"])),
         viewpoint=" ".join(header.get("VIEWPOINT", [])),
         shape=[width, height] if height != 1 else [],
-        arrays={item.name: item.count for item in fields if item.count > 1 and item.name != _PADDING},
+        arrays={item.name: item.count for item in stored if item.count > 1},
         spelling=spelling,
     )
-    table, notes = _unpack_color({name: column for name, (_, column) in zip(names, kept, strict=True)}, notes)
-    return Cloud(table, source=notes.pack())
+    return _unpack_color(Table(Cloud(empty(names, compress(dtypes, kept))), count, blocks), notes)
 
 
-def write(file: BinaryIO, cloud: Cloud, name: str) -> None:
-    notes = PcdNotes.unpack(cloud.source)
-    held = {
-        key: columns.held_as(key, column, _TYPES.values(), "PCD")
-        for key, column in columns.unscaled(cloud).items()
-    }
-    groups = _group(columns.respell(_pack_color(held, notes), notes.spelling), notes.arrays)
+def write(file: BinaryIO, table: Table, name: str) -> None:
+    notes = PcdNotes.unpack(table.head.source)
+    notes = replace(notes, packed=_choose_packing(table, notes))
+    groups = _group(table.head, notes)
     columns.check_words(groups, "PCD")
-    if _PADDING in groups:
-        raise InputError(f"PCD takes a field named {_PADDING} for padding; leave it out with --fields")
-    width, height = notes.shape if notes.shape and math.prod(notes.shape) == len(cloud) else (len(cloud), 1)
+    if PADDING in groups:
+        raise InputError(f"PCD takes a field named {PADDING} for padding; leave it out with --fields")
+    width, height = notes.shape if notes.shape and math.prod(notes.shape) == table.rows else (table.rows, 1)
     entries = (
         notes.version,
         " ".join(groups),
@@ -120,79 +104,29 @@ def write(file: BinaryIO, cloud: Cloud, name: str) -> None:
         str(width),
         str(height),
         notes.viewpoint,
-        str(len(cloud)),
+        str(table.rows),
         notes.encoding,
     )
-    header = [f"{key} {entry}" for key, entry in zip(_KEYS, entries, strict=True) if entry]
+    header = [f"{key} {entry}" for key, entry in zip(KEYS, entries, strict=True) if entry]
     rows.write_lines(file, [*notes.comments, *header])
     if notes.encoding == "binary_compressed":
-        file.write(_compress(list(groups.values())))
-    else:
-        write_table = rows.write_rows if notes.encoding == "ascii" else columns.write_records
-        write_table(file, [column for group in groups.values() for column in group])
+        file.write(_compress(_group(table.whole(), notes).values()))
+        return
+    for piece in table.pieces():
+        values = [column for group in _group(piece, notes).values() for column in group]
+        if notes.encoding == "ascii":
+            file.write(rows.spell_rows(values))
+        else:
+            columns.write_records(file, values)
 
 
 def reordered(source: Source) -> Source:
     return replace(PcdNotes.unpack(source), shape=[]).pack()
 
 
-def _read_header(file: BinaryIO) -> tuple[dict[str, list[str]], list[str], int]:
-    """Each key's words, the comments and the number of lines, leaving `file` after the line DATA."""
-    header: dict[str, list[str]] = {}
-    comments, number = [], 0
-    while "DATA" not in header:
-        raw = file.readline(_LONGEST_HEADER)
-        if not raw or file.tell() > _LONGEST_HEADER:
-            raise InputError("its header has no line DATA; it is truncated or not a PCD file")
-        number += 1
-        line = rows.to_text(raw).lstrip("\ufeff").strip().replace("\r", " ")
-        if line.startswith("#"):
-            comments.append(line)
-        elif line:
-            key, *words = line.split()
-            key = key.upper().replace("COLUMNS", "FIELDS")  # its name in the oldest files
-            if key not in _KEYS:
-                raise InputError(f"line {number} of its header is not valid PCD: {line[:60]!r}")
-            header[key] = words
-    return header, comments, number
-
-
-def _numbers(header: dict[str, list[str]], key: str, default: list[int]) -> list[int]:
-    words = header.get(key, list(map(str, default)))
-    if len(words) != len(default) or not all(re.fullmatch("[0-9]{1,18}", word) for word in words):
-        raise InputError(
-            f"its header's {key} should be {len(default)} whole number(s): {' '.join(words)[:60]!r}"
-        )
-    return list(map(int, words))
-
-
-def _fields(header: dict[str, list[str]]) -> list[_Field]:
-    names = header.get("FIELDS", [])
-    counts = _numbers(header, "COUNT", [1] * len(names))
-    kinds, sizes = header.get("TYPE", ["F"] * len(names)), header.get("SIZE", ["4"] * len(names))
-    dtypes = [_TYPES[key] for key in zip(map(str.upper, kinds), sizes, strict=False) if key in _TYPES]
-    if not 0 < len(names) == len(kinds) == len(sizes) == len(dtypes) or 0 in counts:
-        raise InputError("its header does not give a valid SIZE, TYPE and COUNT for each of its FIELDS")
-    if sum(counts) > columns.MOST_COLUMNS:
-        raise columns.too_wide(sum(counts))
-    return list(map(_Field, names, dtypes, counts))
-
-
-def _shape(header: dict[str, list[str]]) -> tuple[int, int]:
-    if "POINTS" not in header and "WIDTH" not in header:
-        raise InputError("its header gives neither POINTS nor WIDTH")
-    (height,) = _numbers(header, "HEIGHT", [1])
-    (width,) = _numbers(header, "WIDTH" if "WIDTH" in header else "POINTS", [0])
-    (points,) = _numbers(header, "POINTS", [width * height])
-    if points != width * height:
-        raise InputError(f"its header gives {points:,} POINTS in a shape of {width} x {height}; correct it")
-    return width, height
-
-
-def _decompress(data: bytes, fields: list[_Field], count: int) -> list[Array]:
+def _decompress(data: bytes, fields: Sequence[Field], count: int) -> list[Array]:
     """Compressed PCD stores field after field, and no padding."""
-    stored = [item for item in fields if item.name != _PADDING]
-    size = count * sum(item.count * item.dtype.itemsize for item in stored)
+    size = count * sum(item.count * item.dtype.itemsize for item in fields)
     raw = b""
     if size:
         packed_size, raw_size = struct.unpack("<II", data[:8].ljust(8, b"\xff"))
@@ -207,16 +141,13 @@ def _decompress(data: bytes, fields: list[_Field], count: int) -> list[Array]:
             raise InputError(f"its compressed data are not the {count:,} rows that its header promises")
     values, offset = [], 0
     for item in fields:
-        if item.name == _PADDING:
-            values += [np.empty(0)] * item.count
-            continue
         block = np.frombuffer(raw, item.dtype, count * item.count, offset)
-        values += list(block.reshape(count, item.count).T.copy())
+        values += list(block.reshape(count, item.count).T)
         offset += block.nbytes
     return values
 
 
-def _compress(groups: list[list[Array]]) -> bytes:
+def _compress(groups: Iterable[list[Array]]) -> bytes:
     raw = b"".join(
         np.stack(group, axis=1).astype(group[0].dtype.newbyteorder("<")).tobytes() for group in groups
     )
@@ -227,54 +158,71 @@ def _compress(groups: list[list[Array]]) -> bytes:
     return struct.pack("<II", len(packed), len(raw)) + packed
 
 
-def _unpack_color(table: dict[str, Array], notes: PcdNotes) -> tuple[dict[str, Array], PcdNotes]:
-    """The table with its packed colour as uint8 channels, in the same place."""
-    name = next((name for name in _PACKED if name in table and table[name].itemsize == 4), None)
-    if name is None or table.keys() & _SHIFTS.keys():
-        return table, replace(notes, packed="no" if "red" in table else "")
-    channels = {
-        key: (table[name].view(np.uint32) >> shift).astype(np.uint8) for key, shift in _SHIFTS.items()
-    }
-    notes = replace(notes, packed=f"{name} {table[name].dtype.kind.upper()}")
-    if name == "rgb" and np.all(channels["alpha"] == channels["alpha"][:1]):
-        notes = replace(notes, top_byte=int(channels.pop("alpha").max(initial=0)))
-    parts = (channels if key == name else {key: column} for key, column in table.items())
-    return {key: column for part in parts for key, column in part.items()}, notes
+def _unpack_color(table: Table, notes: PcdNotes) -> Table:
+    """The table with its notes, and with its packed colour as uint8 channels in the same place."""
+    fields = table.head.fields
+    name = next((name for name in _PACKED if name in fields and fields[name].itemsize == 4), None)
+    if name is None or fields.keys() & _SHIFTS.keys():
+        notes = replace(notes, packed="no" if "red" in fields else "")
+        return replace(table, head=replace(table.head, source=notes.pack()))
+    shifts, notes = dict(_SHIFTS), replace(notes, packed=f"{name} {fields[name].dtype.kind.upper()}")
+    if name == "rgb":
+        tops = {int(top) for piece in table.pieces() for top in np.unique(piece[name].view(np.uint32) >> 24)}
+        if len(tops) <= 1:
+            del shifts["alpha"]
+            notes = replace(notes, top_byte=max(tops, default=0))
+
+    def unpacked(piece: Cloud) -> dict[str, Array]:
+        channels = {key: (piece[name].view(np.uint32) >> by).astype(np.uint8) for key, by in shifts.items()}
+        parts = (channels if key == name else {key: column} for key, column in piece.fields.items())
+        return {key: column for part in parts for key, column in part.items()}
+
+    head = Cloud(unpacked(table.head), source=notes.pack())
+    return Table(head, table.rows, lambda: (list(unpacked(piece).values()) for piece in table.pieces()))
 
 
-def _pack_color(table: dict[str, Array], notes: PcdNotes) -> dict[str, Array]:
-    """The table with uint8 channels packed into one field. Deeper colours stay fields of their own."""
-    channels = [key for key in _SHIFTS if key in table]
+def _choose_packing(table: Table, notes: PcdNotes) -> str:
+    """`PcdNotes.packed` for this table. Channels deeper than uint8 stay fields of their own."""
+    fields = table.head.fields
     if (
         notes.packed == "no"
-        or table.keys() & _PACKED
-        or not table.keys() >= set(CHANNELS)
-        or any(table[key].dtype != np.uint8 for key in channels)
+        or fields.keys() & _PACKED
+        or not fields.keys() >= set(CHANNELS)
+        or any(fields[key].dtype != np.uint8 for key in fields.keys() & _SHIFTS)
     ):
-        return table
-    packed = np.full(len(table["red"]), 0 if "alpha" in table else notes.top_byte << 24, np.uint32)
-    for key in channels:
-        packed |= table[key].astype(np.uint32) << _SHIFTS[key]
-    name, kind = (notes.packed or ("rgba U" if "alpha" in table else "rgb F")).split()
-    if "alpha" not in table:
-        name = "rgb"
-    # Bright opaque colours are NaNs as floats, and text keeps only the one NaN that it spells `nan`.
-    if (
-        notes.encoding == "ascii"
-        and kind == "F"
-        and np.any(np.isnan(packed.view(np.float32)) & (packed << 1 != 0xFF800000))
-    ):
-        kind = "U"
-    colour = (name, packed.view(f"{kind.lower()}4"))
-    return dict(colour if key in channels else (key, column) for key, column in table.items())
+        return "no"
+    name, kind = (notes.packed or ("rgba U" if "alpha" in fields else "rgb F")).split()
+    if notes.encoding == "ascii" and kind == "F":
+        # Bright opaque colours are NaNs as floats, and text keeps only the one NaN that it spells `nan`.
+        colors = (_pack(piece.fields, notes.top_byte) for piece in table.preview())
+        if any(np.any(np.isnan(packed.view(np.float32)) & (packed << 1 != 0xFF800000)) for packed in colors):
+            kind = "U"
+    return f"{name if 'alpha' in fields else 'rgb'} {kind}"
 
 
-def _group(table: dict[str, Array], arrays: dict[str, int]) -> dict[str, list[Array]]:
+def _pack(fields: Mapping[str, Array], top_byte: int) -> Array:
+    packed = np.full(len(fields["red"]), 0 if "alpha" in fields else top_byte << 24, np.uint32)
+    for key in fields.keys() & _SHIFTS:
+        packed |= fields[key].astype(np.uint32) << _SHIFTS[key]
+    return packed
+
+
+def _group(cloud: Cloud, notes: PcdNotes) -> dict[str, list[Array]]:
     """Each PCD field's columns. An array that is no longer whole is written as single fields."""
+    fields = {
+        key: columns.held_as(key, c, TYPES.values(), "PCD") for key, c in columns.unscaled(cloud).items()
+    }
+    if notes.packed != "no":
+        name, kind = notes.packed.split()
+        color = (name, _pack(fields, notes.top_byte).view(f"{kind.lower()}4"))
+        fields = dict(color if key in _SHIFTS else (key, column) for key, column in fields.items())
+    fields = columns.respell(fields, notes.spelling)
     owner: dict[str, tuple[str, list[str]]] = {}
-    for name, count in arrays.items():
-        parts = columns.parts_of(name, count) if f"{name}_{count - 1}" in table and name not in table else []
-        if table.keys() >= set(parts) and len({table[part].dtype for part in parts}) == 1:
+    for name, count in notes.arrays.items():
+        parts = (
+            columns.parts_of(name, count) if f"{name}_{count - 1}" in fields and name not in fields else []
+        )
+        if fields.keys() >= set(parts) and len({fields[part].dtype for part in parts}) == 1:
             owner |= dict.fromkeys(parts, (name, parts))
-    fields = dict(owner.get(key, (key, [key])) for key in table)
-    return {name: [table[part] for part in parts] for name, parts in fields.items()}
+    groups = dict(owner.get(key, (key, [key])) for key in fields)
+    return {name: [fields[part] for part in parts] for name, parts in groups.items()}

@@ -2,17 +2,19 @@
 
 import io
 import re
+from collections import deque
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, ClassVar
+from typing import BinaryIO, ClassVar, Literal
 
 import numpy as np
 
-from o3d_nir.cloud import Array, Cloud
+from o3d_nir.cloud import Cloud
 from o3d_nir.errors import InputError
 from o3d_nir.formats import columns, rows
 from o3d_nir.formats.notes import Notes
+from o3d_nir.formats.table import Table, empty
 
 _CODES = {
     "uchar": "u1",
@@ -39,11 +41,13 @@ class PlyNotes(Notes):
     FORMAT: ClassVar = "ply"
     encoding: str = "binary_little_endian"
     comments: list[str] = field(default_factory=list)  # whole lines, keyword included
-    spelling: dict[str, str] = field(default_factory=dict)
     sized: list[str] = field(default_factory=list)  # types named by their size, as float32 for float
 
     def is_valid(self) -> bool:
         return self.encoding in _BYTE_ORDERS and all(map(_COMMENT.match, self.comments))
+
+
+NOTES = PlyNotes
 
 
 @dataclass(frozen=True)
@@ -63,50 +67,78 @@ class _Element:
     def lists(self) -> list[str]:
         return [item.name for item in self.properties if item.count_type]
 
+    @property
+    def scalars(self) -> list[_Property]:
+        return [item for item in self.properties if not item.count_type]
 
-def read(path: Path, points_only: bool) -> Cloud:
+    def dtypes(self, order: str) -> list[np.dtype]:
+        return [np.dtype(order + _TYPES[item.type].str[1:]) for item in self.scalars]
+
+
+def read(path: Path, points_only: bool) -> Table:
     with path.open("rb") as file:
         header = _header_lines(file)
-        encoding, comments, elements = _parse_header(header)
-        vertex = next((element for element in elements if element.name == "vertex"), None)
-        if vertex is None or len(vertex.lists) == len(vertex.properties):
-            raise InputError("it has no element vertex with x, y and z")
-        extras = [f"{item.count:,} {item.name}" for item in elements if item.count and item is not vertex]
-        extras += [f"the list {name}" for name in vertex.lists]
-        if extras and not points_only:
-            raise InputError(
-                f"it holds more than points ({', '.join(extras)}); pass --points-only to drop the rest"
-            )
-        before = elements[: elements.index(vertex)]
-        if encoding == "ascii":
-            values, more = _read_ascii(file, len(header), before, vertex)
-        else:
-            values, more = _read_binary(file, path.stat().st_size, _BYTE_ORDERS[encoding], before, vertex)
-    if more and not points_only:
-        raise columns.overlong(vertex.count)
-    scalars = [item for item in vertex.properties if not item.count_type]
-    names, spelling = columns.standardize([item.name for item in scalars])
-    sized = sorted({item.type for item in scalars} - _CODES.keys())
-    notes = PlyNotes(encoding, comments, spelling, sized)
-    return Cloud(dict(zip(names, values, strict=True)), source=notes.pack())
-
-
-def write(file: BinaryIO, cloud: Cloud, name: str) -> None:
-    notes = PlyNotes.unpack(cloud.source)
-    type_names = _NAMES | {_TYPES[name]: name for name in notes.sized if name in _TYPES}
-    held = {
-        key: columns.held_as(key, column, type_names, "PLY")
-        for key, column in columns.unscaled(cloud).items()
-    }
-    table = columns.respell(held, notes.spelling)
-    columns.check_words(table, "PLY")
-    properties = [f"property {type_names[column.dtype]} {key}" for key, column in table.items()]
-    start = ["ply", f"format {notes.encoding} 1.0", *notes.comments]
-    rows.write_lines(file, [*start, f"element vertex {len(cloud)}", *properties, "end_header"])
-    if notes.encoding == "ascii":
-        rows.write_rows(file, list(table.values()))
+        start, size = file.tell(), path.stat().st_size
+    encoding, comments, elements = _parse_header(header)
+    vertex = next((element for element in elements if element.name == "vertex"), None)
+    if vertex is None or not vertex.scalars:
+        raise InputError("it has no element vertex with x, y and z")
+    extras = [f"{item.count:,} {item.name}" for item in elements if item.count and item is not vertex]
+    extras += [f"the list {name}" for name in vertex.lists]
+    if extras and not points_only:
+        raise InputError(
+            f"it holds more than points ({', '.join(extras)}); pass --points-only to drop the rest"
+        )
+    before, order = elements[: elements.index(vertex)], _BYTE_ORDERS[encoding]
+    dtypes = vertex.dtypes(order)
+    if encoding == "ascii":
+        rows.check_room(vertex.count, len(dtypes), size - start)
     else:
-        columns.write_records(file, list(table.values()), _BYTE_ORDERS[notes.encoding])
+        columns.check_room(vertex.count, dtypes, size - start)
+
+    def ascii_blocks() -> columns.Blocks:
+        with rows.reading(path, start, len(header) + 1) as reader:
+            deque(reader.lines(sum(element.count for element in before if element.properties)), 0)
+            tidy = partial(_without_lists, element=vertex) if vertex.lists else None
+            yield from rows.read_rows(reader, dtypes, vertex.count, tidy)
+            if not points_only and reader.take():
+                raise columns.overlong(vertex.count)
+
+    def binary_blocks() -> columns.Blocks:
+        with path.open("rb") as file:
+            file.seek(start)
+            for element in before:
+                if element.properties:
+                    deque(_read_binary(file, size, order, element), 0)
+            yield from _read_binary(file, size, order, vertex)
+            if not points_only and file.read(3) not in (b"", b"\n", b"\r\n", b"\r"):
+                raise columns.overlong(vertex.count)
+
+    names, spelling = columns.standardize([item.name for item in vertex.scalars])
+    sized = sorted({item.type for item in vertex.scalars} - _CODES.keys())
+    head = Cloud(empty(names, dtypes), source=PlyNotes(spelling, encoding, comments, sized).pack())
+    return Table(head, vertex.count, ascii_blocks if encoding == "ascii" else binary_blocks)
+
+
+def write(file: BinaryIO, table: Table, name: str) -> None:
+    notes = PlyNotes.unpack(table.head.source)
+    type_names = _NAMES | {_TYPES[name]: name for name in notes.sized if name in _TYPES}
+    fields = columns.unscaled(table.head)
+    dtypes = [
+        columns.holder(key, column.dtype, (piece[key] for piece in table.preview()), type_names, "PLY")
+        for key, column in fields.items()
+    ]
+    names = list(columns.respell(fields, notes.spelling))
+    columns.check_words(names, "PLY")
+    properties = [f"property {type_names[dtype]} {key}" for key, dtype in zip(names, dtypes, strict=True)]
+    start = ["ply", f"format {notes.encoding} 1.0", *notes.comments]
+    rows.write_lines(file, [*start, f"element vertex {table.rows}", *properties, "end_header"])
+    for piece in table.pieces():
+        values = list(map(np.asarray, columns.unscaled(piece).values(), dtypes))
+        if notes.encoding == "ascii":
+            file.write(rows.spell_rows(values))
+        else:
+            columns.write_records(file, values, _BYTE_ORDERS[notes.encoding])
 
 
 def _header_lines(file: BinaryIO) -> list[str]:
@@ -149,20 +181,6 @@ def _parse_header(lines: list[str]) -> tuple[str, list[str], list[_Element]]:
     return encoding, comments, elements
 
 
-def _read_ascii(
-    file: BinaryIO, header_lines: int, before: list[_Element], vertex: _Element
-) -> tuple[list[Array], bool]:
-    """The vertices' scalar columns, and whether anything follows them."""
-    with io.TextIOWrapper(file, "ascii", "replace") as text:
-        lines = rows.filled(text, header_lines + 1)
-        for element in before:
-            lines = islice(lines, element.count, None)
-        if vertex.lists:
-            lines = (_without_lists(line, vertex) for line in lines)
-        dtypes = [_TYPES[item.type] for item in vertex.properties if not item.count_type]
-        return rows.read_rows(lines, dtypes, vertex.count), not vertex.lists and any(lines)
-
-
 def _without_lists(line: rows.Line, element: _Element) -> rows.Line:
     cells, kept, position = line[1].split(), [], 0
     for item in element.properties:
@@ -175,39 +193,26 @@ def _without_lists(line: rows.Line, element: _Element) -> rows.Line:
     return line[0], " ".join(kept)
 
 
-def _read_binary(
-    file: BinaryIO, size: int, order: str, before: list[_Element], vertex: _Element
-) -> tuple[list[Array], bool]:
-    """The vertices' scalar columns, and whether anything but a closing line break follows them."""
-    for element in before:
-        _scalar_bytes(file, size, order, element)
-    dtypes = [_TYPES[item.type].newbyteorder(order) for item in vertex.properties if not item.count_type]  # type: ignore[arg-type]
-    if vertex.lists:
-        data = _scalar_bytes(file, size, order, vertex)
-        values = columns.read_records(io.BytesIO(data), dtypes, vertex.count, len(data))
-    else:
-        values = columns.read_records(file, dtypes, vertex.count, size - file.tell())
-    return values, file.read(3) not in (b"", b"\n", b"\r\n", b"\r")
-
-
-def _scalar_bytes(file: BinaryIO, size: int, order: str, element: _Element) -> bytes:
-    """Pass over an element, and return its rows without their lists."""
+def _read_binary(file: BinaryIO, size: int, order: str, element: _Element) -> columns.Blocks:
+    """Blocks of an element's rows, without their lists."""
 
     def take(count: int) -> bytes:
-        if not 0 <= count <= size - file.tell():
+        if count > size - file.tell():
             raise InputError(f"it ends within its element {element.name}; it is truncated")
         return file.read(count)
 
+    dtypes = element.dtypes(order)
     if not element.lists:
-        return take(element.count * sum(_TYPES[item.type].itemsize for item in element.properties))
-    kept = bytearray()
-    for _ in range(element.count):
-        for item in element.properties:
+        yield from columns.read_records(file, dtypes, element.count)
+        return
+    byte_order: Literal["big", "little"] = "big" if order == ">" else "little"
+    for start in range(0, element.count, columns.BLOCK_ROWS):
+        kept, count = bytearray(), min(columns.BLOCK_ROWS, element.count - start)
+        for item in (item for _ in range(count) for item in element.properties):
             if item.count_type:
-                length = int.from_bytes(
-                    take(_TYPES[item.count_type].itemsize), "big" if order == ">" else "little"
-                )
+                length = int.from_bytes(take(_TYPES[item.count_type].itemsize), byte_order)
                 take(length * _TYPES[item.type].itemsize)
             else:
                 kept += take(_TYPES[item.type].itemsize)
-    return bytes(kept)
+        if dtypes:
+            yield from columns.read_records(io.BytesIO(kept), dtypes, count)

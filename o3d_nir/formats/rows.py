@@ -1,17 +1,87 @@
 """Rows of numbers as text, for ASCII PLY, ASCII PCD and the plain text formats."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import BinaryIO
+import io
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO, Self, TextIO
 
 import numpy as np
 
-from o3d_nir.cloud import Array, bits
+from o3d_nir.cloud import Array
 from o3d_nir.errors import InputError
-from o3d_nir.formats.columns import BLOCK_ROWS, truncated
+from o3d_nir.formats.columns import truncated
+
+_BLOCK_CHARACTERS = 1 << 20  # also the length to which any line is read
 
 # A line's number in its file, and its text.
 Line = tuple[int, str]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole lines, each with its line feed."""
+
+    numbers: Sequence[int]
+    text: str
+
+    @classmethod
+    def of(cls, lines: Sequence[Line]) -> Self:
+        return cls([number for number, _ in lines], "".join(f"{text}\n" for _, text in lines))
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        """Those that are not blank."""
+        return [line for line in zip(self.numbers, self.text.split("\n"), strict=False) if line[1].strip()]
+
+
+class Reader:
+    """Gives a file's lines in blocks."""
+
+    def __init__(self, file: TextIO, first: int) -> None:
+        self.file, self._number, self._pending = file, first, ""
+
+    def take(self, most: int = sys.maxsize) -> Block | None:
+        """The next lines, no more than `most` and not all blank; None at the end."""
+        while not (rest := self._pending.lstrip()):
+            self._number += self._pending.count("\n")
+            self._pending = self._read()
+            if not self._pending:
+                return None
+        start = self._pending.rfind("\n", 0, len(self._pending) - len(rest)) + 1
+        first, text = self._number + self._pending.count("\n", 0, start), self._pending[start:]
+        count = text.count("\n")
+        self._pending = text.split("\n", most)[-1] if count > most else ""
+        self._number = first + min(count, most)
+        return Block(range(first, self._number), text[: len(text) - len(self._pending)])
+
+    def lines(self, count: int) -> Iterator[Line]:
+        """The next `count` lines that are not blank."""
+        while count and (block := self.take(count)):
+            count -= len(block.lines)
+            yield from block.lines
+
+    def _read(self) -> str:
+        text, end = self.file.read(_BLOCK_CHARACTERS), self.file.readline(_BLOCK_CHARACTERS)
+        if len(end) == _BLOCK_CHARACTERS:
+            number = self._number + text.count("\n")
+            raise InputError(
+                f"line {number} has over {len(end):,} characters, so it is not a table of points"
+            )
+        text += end
+        return text if not text or text.endswith("\n") else text + "\n"
+
+
+@contextmanager
+def reading(path: Path, offset: int = 0, first: int = 1) -> Iterator[Reader]:
+    """The lines from that byte on, numbered from `first`."""
+    with path.open("rb") as file:
+        file.seek(offset)
+        with io.TextIOWrapper(file, "utf-8-sig", "surrogateescape") as text:
+            yield Reader(text, first)
 
 
 def to_text(data: bytes) -> str:
@@ -26,39 +96,36 @@ def to_bytes(text: str) -> bytes:
         raise InputError("a name or a comment is not valid text") from error
 
 
-def filled(lines: Iterable[str], first: int = 1) -> Iterator[Line]:
-    """The lines that are not blank, numbered from `first`."""
-    return (line for line in enumerate(lines, first) if not line[1].isspace())
-
-
-def blocks(lines: Iterator[Line]) -> Iterator[list[Line]]:
-    return iter(lambda: list(islice(lines, BLOCK_ROWS)), [])
-
-
-def parse(block: Sequence[Line], dtypes: Sequence[np.dtype], separator: str | None = None) -> list[Array]:
+def parse(block: Block, dtypes: Sequence[np.dtype]) -> list[Array]:
     """One array a column. Refuses a line that is not one number for each of `dtypes`, by its number."""
-    # Through float64, so that an integer may be spelt 255.0; only 64-bit integers do not fit it.
+    from o3d_nir.formats import digits  # binary files are read without numba
+
+    plain = digits.read(to_bytes(block.text), len(dtypes), " ").values
+    values = load(block.lines, dtypes) if plain is None else plain
+    return [_narrow(column, dtype, block) for column, dtype in zip(values, dtypes, strict=True)]
+
+
+def load(lines: Sequence[Line], dtypes: Sequence[np.dtype], separator: str | None = None) -> list[Array]:
+    """Numbers in any notation. All but 64-bit integers come as float64, so that 255 may be spelt 255.0."""
     record = np.dtype([("", dtype if dtype.itemsize == 8 else np.float64) for dtype in dtypes])
     try:
-        table = np.loadtxt([text for _, text in block], record, None, separator, ndmin=1)
+        table = np.loadtxt([text for _, text in lines], record, None, separator, ndmin=1)
     except ValueError as error:
-        if len(block) == 1:
-            raise _bad_line(block[0], len(dtypes), separator) from error
-        for half in (block[: len(block) // 2], block[len(block) // 2 :]):
-            parse(half, dtypes, separator)
+        if len(lines) == 1:
+            raise _bad_line(lines[0], len(dtypes), separator) from error
+        for half in (lines[: len(lines) // 2], lines[len(lines) // 2 :]):
+            load(half, dtypes, separator)
         raise
-    return [
-        _narrow(table[name], dtype, block) for name, dtype in zip(record.names or (), dtypes, strict=True)
-    ]
+    return [table[name] for name in record.names or ()]
 
 
-def _narrow(column: Array, dtype: np.dtype, block: Sequence[Line]) -> Array:
+def _narrow(column: Array, dtype: np.dtype, block: Block) -> Array:
     with np.errstate(all="ignore"):
         cast = column.astype(dtype)
     wrong = np.isinf(cast) != np.isinf(column) if dtype.kind == "f" else cast != column
     if wrong.any():
         row = wrong.argmax()
-        raise InputError(f"line {block[row][0]} holds {column[row]:g} where the header declares {dtype}")
+        raise InputError(f"line {block.lines[row][0]} holds {column[row]:.10g}, which is not a {dtype} value")
     return cast
 
 
@@ -83,35 +150,38 @@ def is_number(cell: str) -> bool:
     return cell.isascii() and "_" not in cell
 
 
-def read_rows(lines: Iterator[Line], dtypes: Sequence[np.dtype], rows: int) -> list[Array]:
-    """One array a column, from the next `rows` lines of space-separated numbers."""
-    parts = [parse(block, dtypes) for block in blocks(islice(lines, rows))]
-    parts.append([np.empty(0, dtype) for dtype in dtypes])
-    columns = [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
-    if len(columns[0]) < rows:
-        raise truncated(rows, len(columns[0]))
-    return columns
+def check_room(rows: int, width: int, available: int) -> None:
+    """Refuse a count of rows that the `available` bytes cannot hold, before memory is set aside for them."""
+    if rows * 2 * width > available + 1:
+        raise InputError(
+            f"its header promises {rows:,} rows and only {available:,} bytes follow; it is truncated"
+        )
 
 
-def spell(column: Array, decimals: int = -1) -> list[str]:
-    """Each value as text that reads back to it: with `decimals` places if those suffice, else the fewest."""
-    if column.dtype.kind != "f":
-        return list(map(str, (column.view(np.uint8) if column.dtype == bool else column).tolist()))
-    with np.errstate(all="ignore"):
-        if decimals >= 0 and np.array_equal(bits(np.round(column, decimals)), bits(column)):
-            cells = list(map(f"%.{decimals}f".__mod__, column.tolist()))
-        else:
-            cells = list(map(repr, column.tolist())) if column.itemsize == 8 else column.astype(str).tolist()
-    for row in np.flatnonzero(np.isnan(column) & np.signbit(column)):
-        cells[row] = "-nan"
-    return cells
+def read_rows(
+    reader: Reader, dtypes: Sequence[np.dtype], rows: int, tidy: Callable[[Line], Line] | None = None
+) -> Iterator[list[Array]]:
+    """Blocks of the next `rows` lines of space-separated numbers, once each has passed through `tidy`."""
+    done = 0
+    while done < rows:
+        if not (block := reader.take(rows - done)):
+            raise truncated(rows, done)
+        values = parse(Block.of(list(map(tidy, block.lines))) if tidy else block, dtypes)
+        done += len(values[0])
+        yield values
 
 
-def write_rows(file: BinaryIO, columns: Sequence[Array], newline: str = "\n") -> None:
-    """Space-separated rows, under a header that declares their types."""
-    for start in range(0, len(columns[0]), BLOCK_ROWS):
-        cells = [spell(column[start : start + BLOCK_ROWS], decimals=0) for column in columns]
-        write_lines(file, map(" ".join, zip(*cells, strict=True)), newline)
+def spell_rows(
+    columns: Sequence[Array], places: Sequence[int] = (), separator: str = " ", newline: str = "\n"
+) -> bytes:
+    """Lines whose numbers read back to the same values. A float has its column's `places`, or more."""
+    from o3d_nir.formats import digits
+
+    parts = []
+    for index, column in enumerate(columns):
+        end = np.frombuffer((separator if index + 1 < len(columns) else newline).encode(), np.uint8)
+        parts += [digits.spell(column, places[index] if places else 0), np.tile(end, (len(column), 1))]
+    return np.hstack(parts).tobytes().translate(None, b"\0")
 
 
 def write_lines(file: BinaryIO, lines: Iterable[str], newline: str = "\n") -> None:

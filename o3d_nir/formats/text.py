@@ -2,10 +2,10 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,119 +14,40 @@ import numpy as np
 from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud, Source
 from o3d_nir.errors import InputError
 from o3d_nir.formats import columns, rows
-from o3d_nir.formats.arrays import guess_names
-from o3d_nir.formats.text_layout import (
-    COMMENT,
-    COUNT,
-    FORMULA,
-    MISSING,
-    Column,
-    Layout,
-    TextNotes,
-    detect,
-    split,
-)
+from o3d_nir.formats.arrays import guess_names, would_guess
+from o3d_nir.formats.table import Table, empty
+from o3d_nir.formats.text_layout import FORMULA, MOST_DECIMALS, TextNotes, detect
+from o3d_nir.formats.text_rows import FLOAT, Body, Census
 
+NOTES = TextNotes
 _SAMPLE_LINES = 200
 _SCANNER_SUFFIXES = (".pts", ".txt")
 _PTS_ORDER = (*AXES, "intensity", *CHANNELS, *columns.NORMALS)
-_FLOAT = np.dtype(np.float64)
 
 
-@dataclass
-class _Body:
-    """Reads the lines below the header, and collects the counts and comments that lie among them."""
-
-    layout: Layout
-    kept: list[Column]
-    scans: list[int]
-    comments: list[str] = field(default_factory=list)
-
-    def read(self, lines: Iterable[rows.Line]) -> list[list[Array]]:
-        """For each kept column, its values block by block."""
-        plain = not self.layout.decimal_comma and [c.index for c in self.layout.columns] == list(
-            range(len(self.kept))
-        )
-        pieces: list[list[Array]] = [[] for _ in self.kept]
-        for block in rows.blocks(iter(lines)):
-            values = None
-            if plain:
-                # Most files need no tidying, which costs far more than parsing.
-                with suppress(InputError):
-                    values = self._parse(
-                        block, None if self.layout.separator == " " else self.layout.separator
-                    )
-            if values is None and (tidy := [line for line in map(self._tidy, block) if line[1]]):
-                values = self._parse(tidy, "\t")
-            for piece, column in zip(pieces, values or (), strict=False):
-                piece.append(column)
-        return pieces
-
-    def _parse(self, block: Sequence[rows.Line], separator: str | None) -> list[Array]:
-        values = rows.parse(block, [_FLOAT] * len(self.kept), separator)
-        # Integers beyond 2^53, such as times in nanoseconds, have just been rounded, so they are read again.
-        dtypes = [
-            np.dtype(np.int64 if column.min() < 0 else np.uint64)
-            if kept.decimals == 0 and 2**53 <= np.fmax.reduce(np.abs(column)) <= 2**64
-            else _FLOAT
-            for kept, column in zip(self.kept, values, strict=True)
-        ]
-        return values if set(dtypes) == {_FLOAT} else rows.parse(block, dtypes, separator)
-
-    def _tidy(self, line: rows.Line) -> rows.Line:
-        """The line's kept cells as plain numbers between tabs, or nothing if it is not a row."""
-        number, text = line
-        cells = split(text, self.layout.separator)
-        if COMMENT.match(text):
-            self.comments.append(text.rstrip("\n"))
-        elif self.scans and (count := COUNT.match(text)):
-            self.scans.append(int(count[1]))
-        elif any(cells):
-            known = [cells[column.index] for column in self.layout.columns if column.index < len(cells)]
-            if len(known) < len(self.layout.columns) or sum(map(bool, cells)) > sum(map(bool, known)):
-                raise rows.wrong_width(number, len(cells), len(self.layout.columns))
-            return number, "\t".join([self._number(number, cells[column.index]) for column in self.kept])
-        return number, ""
-
-    def _number(self, number: int, cell: str) -> str:
-        if cell in MISSING:
-            return "nan"
-        if not self.layout.decimal_comma:
-            return cell
-        if "." in cell:
-            raise InputError(
-                f"line {number} holds {cell[:60]!r} in a file with commas in its numbers; "
-                "save it with one decimal mark and no grouping"
-            )
-        return cell.replace(",", ".")
-
-
-def read(path: Path, points_only: bool) -> Cloud:
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        lines = rows.filled(file)
-        sample = list(islice(lines, _SAMPLE_LINES))
-        layout = detect(sample)
-        kept = [column for column in layout.columns if not column.is_text]
-        if len(kept) < len(layout.columns) and not points_only:
-            words = ", ".join(c.name or str(c.index + 1) for c in layout.columns if c.is_text)
-            raise InputError(f"column {words} holds text, not numbers; pass --points-only to drop it")
-        body = _Body(layout, kept, [] if layout.count is None else [layout.count])
-        pieces = body.read(chain(sample[layout.first_row :], lines))
-        crlf = file.newlines == "\r\n"
-    values = [_join(column, piece) for column, piece in zip(kept, pieces, strict=True)]
-    suffix, named = path.suffix.lower(), layout.header_mark is not None
+def read(path: Path, points_only: bool) -> Table:
+    """Passes over the file once, since its last row can still change a column's type or name."""
+    with rows.reading(path) as reader:
+        layout = detect(list(reader.lines(_SAMPLE_LINES)))
+    kept, named, suffix = layout.kept, layout.header_mark is not None, path.suffix.lower()
+    if len(kept) < len(layout.columns) and not points_only:
+        words = ", ".join(column.title for column in layout.columns if column.is_text)
+        raise InputError(f"column {words} holds text, not numbers; pass --points-only to drop it")
+    if len(kept) < len(AXES):
+        raise InputError("it has fewer than three columns of numbers")
+    body = Body(layout)
+    with rows.reading(path) as reader:
+        census = Census.take(body.read(reader), kept, named)
+        crlf = reader.file.newlines == "\r\n"
+    if body.scans and sum(body.scans) > census.rows:
+        raise columns.truncated(sum(body.scans), census.rows)
+    if body.scans and sum(body.scans) < census.rows:
+        raise columns.overlong(sum(body.scans), droppable=False)
     if named:
         names, spelling = columns.standardize([c.name or f"column_{c.index + 1}" for c in kept])
-    elif len(kept) >= len(AXES):
-        names, spelling = guess_names(values, scanner=suffix in _SCANNER_SUFFIXES), {}
     else:
-        raise InputError("it has fewer than three columns of numbers")
-    table = _settle_types(dict(zip(names, values, strict=True)))
-    count = len(values[0])
-    if body.scans and sum(body.scans) > count:
-        raise columns.truncated(sum(body.scans), count)
-    if body.scans and sum(body.scans) < count:
-        raise columns.overlong(sum(body.scans), droppable=False)
+        names, spelling = guess_names(census.dtypes, census.signs, scanner=suffix in _SCANNER_SUFFIXES), {}
+    dtypes = census.named_dtypes(names)
     notes = TextNotes(
         suffix=suffix,
         separator=layout.separator,
@@ -137,49 +58,46 @@ def read(path: Path, points_only: bool) -> Cloud:
         header_mark=layout.header_mark or "",
         spelling=spelling,
         decimals={
-            name: column.decimals
-            for name, column in zip(names, kept, strict=True)
-            if column.decimals is not None and table[name].dtype == _FLOAT
+            name: int(places)
+            for name, dtype, places in zip(names, dtypes, census.places, strict=True)
+            if dtype == FLOAT and places != 1 and places <= MOST_DECIMALS
         },
         scans=body.scans,
         label_column=columns.LABEL in names,
     )
-    return Cloud(table, source=notes.pack())
+
+    def blocks() -> columns.Blocks:
+        with rows.reading(path) as reader:
+            yield from (values for values, _ in Body(layout).read(reader))
+
+    return Table(Cloud(empty(names, dtypes), source=notes.pack()), census.rows, blocks)
 
 
-def write(file: BinaryIO, cloud: Cloud, name: str) -> None:
-    suffix, notes = Path(name).suffix, TextNotes.unpack(cloud.source)
-    # Text is read as float64, so a float32 needs all the digits of its exact value to come back the same.
-    table = {
-        key: c.astype(_FLOAT) if c.dtype.kind == "f" else c for key, c in columns.unscaled(cloud).items()
-    }
+def write(file: BinaryIO, table: Table, name: str) -> None:
+    suffix, notes, names = Path(name).suffix, TextNotes.unpack(table.head.source), list(table.head.fields)
     if notes.suffix != suffix:
         notes = TextNotes(
             separator="," if suffix == ".csv" else " ",
             header=suffix == ".csv",
             decimals=notes.decimals,
-            scans=[len(cloud)] if suffix == ".pts" else [],
+            scans=[table.rows] if suffix == ".pts" else [],
         )
         if suffix == ".pts":
-            table = _for_pts(table)
-    newline = "\r\n" if notes.crlf else "\n"
-    named = notes.header or not _reads_back_unnamed(table, suffix, notes)
-    if named and not notes.header and suffix == ".pts" and len(cloud):
-        raise InputError(
-            f"PTS has no layout for {', '.join(table)} with these values; choose with --fields, or write .csv"
-        )
-    header = [_header(columns.respell(table, notes.spelling), notes)] if named else []
-    rows.write_lines(file, [*notes.titles, *header], newline)
-    first = 0
-    for count in notes.scans if notes.scans and sum(notes.scans) == len(cloud) else [len(cloud)]:
-        rows.write_lines(file, [str(count)] if notes.scans else [], newline)
-        for start in range(first, first + count, columns.BLOCK_ROWS):
-            block = slice(start, min(start + columns.BLOCK_ROWS, first + count))
-            cells = [rows.spell(column[block], notes.decimals.get(key, -1)) for key, column in table.items()]
-            if notes.decimal_comma and notes.separator == ";":
-                cells = [[cell.replace(".", ",") for cell in column] for column in cells]
-            rows.write_lines(file, map(notes.separator.join, zip(*cells, strict=True)), newline)
-        first += count
+            names = _for_pts(names)
+    fields = dict(zip(names, _values(table.head, names), strict=True))
+    blocks = (_values(piece, names) for piece in table.preview())
+    if not table.rows:
+        named = notes.header or not notes.scans or tuple(names) != AXES
+    else:
+        named = notes.header or not would_guess(fields, blocks, scanner=suffix in _SCANNER_SUFFIXES)
+        if named and not notes.header and suffix == ".pts":
+            raise InputError(
+                f"PTS has no layout for {', '.join(names)} with these values; "
+                "choose with --fields, or write .csv"
+            )
+    header = [_header(columns.respell(fields, notes.spelling), notes)] if named else []
+    rows.write_lines(file, [*notes.titles, *header], notes.newline)
+    _write_rows(file, table, names, notes)
 
 
 def reordered(source: Source) -> Source:
@@ -187,47 +105,38 @@ def reordered(source: Source) -> Source:
     return replace(notes, scans=[sum(notes.scans)] if notes.scans else []).pack()
 
 
-def in_degrees(source: Source) -> bool:
-    return TextNotes.unpack(source).spelling.get("x", "").lower().startswith("lon")
+def _values(cloud: Cloud, names: list[str]) -> list[Array]:
+    """Text is read as float64, so a float32 needs all the digits of its exact value to come back the same."""
+    fields = columns.unscaled(cloud)
+    with np.errstate(invalid="ignore"):
+        return [np.asarray(fields[name], FLOAT if fields[name].dtype.kind == "f" else None) for name in names]
 
 
-def _join(column: Column, pieces: list[Array]) -> Array:
-    """A column's blocks as one array: of integers if it was written so and -0 is not among them."""
-    whole = column.decimals == 0 and not any(np.any(np.signbit(piece) & (piece == 0)) for piece in pieces)
-    for dtype in (np.int32, np.int64, np.uint64, _FLOAT) if whole else (_FLOAT,):
-        cast = [values for piece in pieces if (values := columns.exactly(piece, dtype)) is not None]
-        if len(cast) == len(pieces):
-            pieces.clear()
-            return np.concatenate([np.empty(0, dtype), *cast])
-    raise InputError(
-        f"column {column.name or column.index + 1} mixes fractions with integers too long for float64"
-    )
+def _write_rows(file: BinaryIO, table: Table, names: list[str], notes: TextNotes) -> None:
+    """The rows, each scan's below its count."""
+    places = [notes.decimals.get(name, 1) for name in names]
+    mark = b"," if notes.decimal_comma and notes.separator == ";" else b"."
+
+    def write(piece: Cloud) -> None:
+        text = rows.spell_rows(_values(piece, names), places, notes.separator, notes.newline)
+        file.write(text.replace(b".", mark) if mark != b"." else text)
+
+    counts = notes.scans if not notes.scans or sum(notes.scans) == table.rows else [table.rows]
+    scans, done = deque(zip(accumulate(counts, initial=0), counts, strict=False)), 0
+    for piece in table.pieces():
+        while scans and scans[0][0] <= done + len(piece):
+            start, count = scans.popleft()
+            write(piece.take(slice(start - done)))
+            rows.write_lines(file, [str(count)], notes.newline)
+            piece, done = piece.take(slice(start - done, None)), start
+        write(piece)
+        done += len(piece)
 
 
-def _settle_types(table: dict[str, Array]) -> dict[str, Array]:
-    """x, y and z in one type, and whole colours in the 8 or 16 bits that other formats give them."""
-    for names, dtypes in ((AXES, (np.int32, _FLOAT)), (CHANNELS, (np.uint8, np.uint16))):
-        present = [table[name] for name in names if name in table]
-        whole = all(column.dtype != _FLOAT for column in present)
-        for dtype in dtypes if len(present) == len(names) else ():
-            cast = [columns.exactly(column, dtype) for column in present if whole or dtype is _FLOAT]
-            if cast and all(column is not None for column in cast):
-                table |= dict(zip(names, cast, strict=True))  # type: ignore[arg-type]
-                break
-    return table
-
-
-def _reads_back_unnamed(table: dict[str, Array], suffix: str, notes: TextNotes) -> bool:
-    """Whether a reader would guess these columns' names without a header."""
-    if not len(table["x"]):
-        return bool(notes.scans) and tuple(table) == AXES
-    return guess_names(list(table.values()), scanner=suffix in _SCANNER_SUFFIXES) == list(table)
-
-
-def _for_pts(table: dict[str, Array]) -> dict[str, Array]:
-    if extra := [name for name in table if name not in _PTS_ORDER]:
+def _for_pts(names: list[str]) -> list[str]:
+    if extra := [name for name in names if name not in _PTS_ORDER]:
         raise InputError(f"PTS has no place for {', '.join(extra)}; {columns.LEAVE_OUT}")
-    return {name: table[name] for name in _PTS_ORDER if name in table}
+    return [name for name in _PTS_ORDER if name in names]
 
 
 def _header(names: Iterable[str], notes: TextNotes) -> str:

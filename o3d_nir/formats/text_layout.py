@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import ClassVar
 
 from o3d_nir.cloud import AXES
@@ -18,7 +19,7 @@ COMMENT = re.compile(r"\s*(?://|#(?![A-Z/0]+[!?]|N/A))\s*")  # but not a spreads
 _HEADER_MARK = re.compile(COMMENT.pattern + r"(?:\w+:\s+)?")  # as "//" or "# Fields: "
 COUNT = re.compile(r"\s*([0-9]{1,18})[\s,;]*$")
 FORMULA = re.compile(r"'*[=+\-@]")
-_MOST_DECIMALS = 22  # float64 holds powers of ten exactly up to here
+MOST_DECIMALS = 22  # float64 holds powers of ten exactly up to here
 
 
 @dataclass(frozen=True)
@@ -31,16 +32,19 @@ class TextNotes(Notes):
     titles: list[str] = field(default_factory=list)  # and comments, wherever they were
     header: bool = False
     header_mark: str = ""  # as CloudCompare's //
-    spelling: dict[str, str] = field(default_factory=dict)
-    decimals: dict[str, int] = field(default_factory=dict)  # where a column has a fixed number
+    decimals: dict[str, int] = field(default_factory=dict)  # each float column's fewest places, if not 1
     scans: list[int] = field(default_factory=list)  # the counts on lines of their own, as in PTS
     label_column: bool = False  # the labels were in the file itself, not in a side file
+
+    @property
+    def newline(self) -> str:
+        return "\r\n" if self.crlf else "\n"
 
     def is_valid(self) -> bool:
         return (
             self.separator in SEPARATORS
             and (not self.header_mark or _HEADER_MARK.fullmatch(self.header_mark) is not None)
-            and all(0 <= places <= _MOST_DECIMALS for places in self.decimals.values())
+            and all(0 <= places <= MOST_DECIMALS for places in self.decimals.values())
             and all(count >= 0 for count in self.scans)
             and not any(is_row(title) or COUNT.match(title) for title in self.titles)
         )
@@ -51,7 +55,10 @@ class Column:
     index: int  # among a line's cells
     name: str  # empty if the file gives none
     is_text: bool
-    decimals: int | None  # if the same in every row seen; 0 for integers
+
+    @property
+    def title(self) -> str:
+        return self.name or str(self.index + 1)
 
 
 @dataclass(frozen=True)
@@ -64,12 +71,16 @@ class Layout:
     count: int | None
     columns: list[Column]
 
+    @cached_property
+    def kept(self) -> list[Column]:
+        return [column for column in self.columns if not column.is_text]
+
 
 def split(line: str, separator: str) -> list[str]:
     if '"' not in line:
         return line.split() if separator == " " else [cell.strip() for cell in line.split(separator)]
     try:
-        cells = next(csv.reader([line.strip(" \n")], delimiter=separator, skipinitialspace=True))
+        cells = next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
     except csv.Error:
         cells = [line]
     return [cell.strip() for cell in cells]
@@ -158,7 +169,7 @@ def _titles(lines: Sequence[Line], separator: str) -> tuple[list[str], int | Non
                 f"line {number} is neither a title nor three plain numbers: {text.strip()[:60]!r}"
             )
         elif cells:
-            titles.append(text.rstrip("\n"))
+            titles.append(text)
     return titles, count
 
 
@@ -187,10 +198,7 @@ def _columns(names: Sequence[str], sample: Sequence[list[str]]) -> list[Column]:
         name = names[index] if index < len(names) else ""
         cells = [row[index] for row in sample if index < len(row) and row[index] not in MISSING]
         if name or cells:
-            plain = [re.fullmatch(r"[-+]?[0-9]+(?:[.,]([0-9]+))?", cell) for cell in cells]
-            places = {len(match[1] or "") if match else -1 for match in plain}
-            fixed = places.pop() if len(places) == 1 and 0 <= min(places) <= _MOST_DECIMALS else None
-            found.append(Column(index, name, 2 * sum(map(_is_value, cells)) < len(cells), fixed))
+            found.append(Column(index, name, 2 * sum(map(_is_value, cells)) < len(cells)))
     return found
 
 

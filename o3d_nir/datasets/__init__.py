@@ -1,5 +1,6 @@
 """The datasets that Open3D-ML can build. Importing this package registers them."""
 
 from o3d_nir.datasets.folder import CloudFolder
+from o3d_nir.datasets.objects import KITTIObjects, ProceduralObjects, SunRGBDObjects
 
-__all__ = ["CloudFolder"]
+__all__ = ["CloudFolder", "KITTIObjects", "ProceduralObjects", "SunRGBDObjects"]

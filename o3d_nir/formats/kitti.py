@@ -32,6 +32,9 @@ def read(path: Path, points_only: bool) -> Table:
     start = np.fromfile(path, _FLOAT, columns.BLOCK_ROWS * len(names)).reshape(-1, len(names))
     if not _plausible(start[:, :3]):
         raise InputError(f"it is not a KITTI scan: its bytes are not float32 rows of {', '.join(names)}")
+    if width := _other_width(start, size):
+        hint = "name it *.pcd.bin if it is from nuScenes" if width == 5 else "save it as .npy"
+        raise InputError(f"its values repeat in rows of {width}, not of {len(names)}; {hint}")
 
     def blocks() -> columns.Blocks:
         with path.open("rb") as file:
@@ -59,6 +62,16 @@ def _plausible(positions: Array) -> bool:
     absurd = np.count_nonzero((size > 1e9) | ((size > 0) & (size < 1e-20)))
     is_text = re.fullmatch(rb"[\s -~]{64,}", positions.tobytes())
     return not is_text and int(absurd) <= max(positions.size // 10, 3)
+
+
+def _other_width(start: Array, size: int) -> int | None:
+    """The length of the rows, if values that far apart are much more alike than those of one column."""
+    if len(start) < 256:
+        return None
+    values = np.nan_to_num(start[:1024].ravel(), posinf=0, neginf=0).astype(np.float64)
+    steps = {width: np.median(np.abs(values[width:] - values[:-width])) for width in range(3, 8)}
+    widths = (width for width in steps if size % (width * _FLOAT.itemsize) == 0)
+    return next((width for width in widths if 3 * steps[width] < steps[start.shape[1]]), None)
 
 
 def _names(file_name: str) -> tuple[str, ...]:

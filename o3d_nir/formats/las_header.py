@@ -187,11 +187,11 @@ class Envelope:
     @property
     def in_degrees(self) -> bool:
         wkt, keys = self.find(_CRS_WKT), self.find(_GEO_KEYS)
-        if wkt and (self.header["encoding"] & _WKT or not keys):
-            # The outermost system comes first, also inside a compound one; a projected one wraps its datum's.
-            text = wkt.data.upper()
-            kinds = re.findall(rb"\b(PROJ|GEOG|GEOD|GEOC|LOCAL|ENG)[A-Z_]{2,8}\s?[\[(]", text)[:1]
-            return kinds == [b"GEOG"] or (kinds == [b"GEOD"] and b"ELLIPSOIDAL" in text)
+        text = re.sub(rb'"[^"]*"', b"", wkt.data.upper()) if wkt else b""
+        # The outermost system comes first, also inside a compound one; a projected one wraps its datum's.
+        kind = re.search(rb"\b(PROJ|GEOG|GEOD|GEOC|LOCAL|ENG)[A-Z_]{2,11}\s*[\[(]", text)
+        if kind and (self.header["encoding"] & _WKT or not keys):
+            return kind[1] == b"GEOG" or (kind[1] == b"GEOD" and b"ELLIPSOIDAL" in text)
         data = keys.data if keys else b""
         entries = np.frombuffer(data, "<u2", len(data) // 8 * 4).reshape(-1, 4)[1:]
         values = dict(entries[:, ::3].tolist())

@@ -18,6 +18,7 @@ Chunk = tuple[int, int]  # its rows and bytes
 
 _CHUNKS_AT_ONCE = 16
 _POINTER = 8  # bytes before the first chunk, which say where the chunk table is
+_SPARE = 4  # bytes with which an arithmetic coder may close a chunk
 _ITEMS_AT = 32  # in the LASzip record, after the compressor's settings
 _LAYERED = 3
 # In a layered chunk, the number of layers of each type of item; extra bytes have one each.
@@ -59,7 +60,11 @@ def find_chunks(file: BinaryIO, envelope: Envelope, expected: bytes) -> tuple[by
     if record.data[:2] != expected[:2]:
         raise InputError("it uses an obsolete LAZ compressor; save it again with laszip or PDAL")
     with _translating():
-        return record.data, _chunks(file, lazrs.LazVlr(record.data), envelope.count)
+        start, chunks = file.tell(), _chunks(file, lazrs.LazVlr(record.data), envelope.count)
+        file.seek(start + _POINTER + sum(size for _, size in chunks[:-1]))
+        if record.data[0] != _LAYERED and _has_more(file.read(chunks[-1][1]), chunks[-1][0], record.data):
+            raise overlong(envelope.count, droppable=False)
+    return record.data, chunks
 
 
 def decompress(file: BinaryIO, record: bytes, chunks: Sequence[Chunk], dtype: np.dtype) -> Iterator[Array]:
@@ -108,6 +113,16 @@ def _chunks(file: BinaryIO, record: lazrs.LazVlr, count: int) -> list[Chunk]:
     if sum(length for _, length in chunks) > table_at - start:
         raise ValueError("chunks longer than the file")
     return [*chunks[:-1], (last, chunks[-1][1])]
+
+
+def _has_more(chunk: bytes, count: int, record: bytes) -> bool:
+    """Whether `count` rows leave a chunk's end unread. Only layered chunks say how many rows they hold."""
+    rows, cut = np.zeros(count * lazrs.LazVlr(record).item_size(), np.uint8), chunk[:-_SPARE]
+    try:
+        lazrs.decompress_points_with_chunk_table(cut, record, rows, [(count, len(cut))])
+    except lazrs.LazrsError:
+        return False
+    return True
 
 
 def _check_layers(chunk: bytes, count: int, items: list[tuple[int, int]]) -> None:

@@ -42,7 +42,8 @@ class Reader:
     """Gives a file's lines in blocks."""
 
     def __init__(self, file: TextIO, first: int) -> None:
-        self.file, self._number, self._pending = file, first, ""
+        self._file, self._number, self._pending = file, first, ""
+        self.crlf = self.open_end = False  # how the lines so far ended, and whether the last had no end
 
     def take(self, most: int = sys.maxsize) -> Block | None:
         """The next lines, no more than `most` and not all blank; None at the end."""
@@ -65,14 +66,15 @@ class Reader:
             yield from block.lines
 
     def _read(self) -> str:
-        text, end = self.file.read(_BLOCK_CHARACTERS), self.file.readline(_BLOCK_CHARACTERS)
+        text, end = self._file.read(_BLOCK_CHARACTERS), self._file.readline(_BLOCK_CHARACTERS)
         if len(end) == _BLOCK_CHARACTERS:
             number = self._number + text.count("\n")
             raise InputError(
                 f"line {number} has over {len(end):,} characters, so it is not a table of points"
             )
-        text += end
-        return text if not text or text.endswith("\n") else text + "\n"
+        if text := text + end:
+            self.crlf, self.open_end = self._file.newlines == "\r\n", not text.endswith("\n")
+        return text + "\n" if text and self.open_end else text
 
 
 @contextmanager

@@ -16,29 +16,29 @@ from o3d_nir.errors import InputError
 from o3d_nir.formats import columns, rows
 from o3d_nir.formats.arrays import guess_names, would_guess
 from o3d_nir.formats.table import Table, empty
-from o3d_nir.formats.text_layout import FORMULA, MOST_DECIMALS, TextNotes, detect
+from o3d_nir.formats.text_layout import COMMENT, FORMULA, MOST_DECIMALS, TextNotes, detect, looks_named
 from o3d_nir.formats.text_rows import FLOAT, Body, Census
 
 NOTES = TextNotes
-_SAMPLE_LINES = 200
+_SAMPLE_LINES, _MOST_COMMENTS = 200, 10_000
 _SCANNER_SUFFIXES = (".pts", ".txt")
 _PTS_ORDER = (*AXES, "intensity", *CHANNELS, *columns.NORMALS)
 
 
 def read(path: Path, points_only: bool) -> Table:
     """Passes over the file once, since its last row can still change a column's type or name."""
-    with rows.reading(path) as reader:
-        layout = detect(list(reader.lines(_SAMPLE_LINES)))
+    layout = detect(_sample(path))
     kept, named, suffix = layout.kept, layout.header_mark is not None, path.suffix.lower()
-    if len(kept) < len(layout.columns) and not points_only:
-        words = ", ".join(column.title for column in layout.columns if column.is_text)
-        raise InputError(f"column {words} holds text, not numbers; pass --points-only to drop it")
+    if (words := [column for column in layout.columns if column.word]) and not points_only:
+        raise InputError(
+            f"column {', '.join(column.title for column in words)} holds text such as "
+            f"{words[0].word[:60]!r}; write plain numbers there, or pass --points-only to drop it"
+        )
     if len(kept) < len(AXES):
         raise InputError("it has fewer than three columns of numbers")
     body = Body(layout)
     with rows.reading(path) as reader:
         census = Census.take(body.read(reader), kept, named)
-        crlf = reader.file.newlines == "\r\n"
     if body.scans and sum(body.scans) > census.rows:
         raise columns.truncated(sum(body.scans), census.rows)
     if body.scans and sum(body.scans) < census.rows:
@@ -52,8 +52,10 @@ def read(path: Path, points_only: bool) -> Table:
         suffix=suffix,
         separator=layout.separator,
         decimal_comma=layout.decimal_comma,
-        crlf=crlf,
-        titles=layout.titles + body.comments,
+        crlf=reader.crlf,
+        open_end=reader.open_end,
+        titles=layout.titles,
+        remarks=body.comments,
         header=named,
         header_mark=layout.header_mark or "",
         spelling=spelling,
@@ -84,20 +86,13 @@ def write(file: BinaryIO, table: Table, name: str) -> None:
         )
         if suffix == ".pts":
             names = _for_pts(names)
-    fields = dict(zip(names, _values(table.head, names), strict=True))
-    blocks = (_values(piece, names) for piece in table.preview())
-    if not table.rows:
-        named = notes.header or not notes.scans or tuple(names) != AXES
-    else:
-        named = notes.header or not would_guess(fields, blocks, scanner=suffix in _SCANNER_SUFFIXES)
-        if named and not notes.header and suffix == ".pts":
-            raise InputError(
-                f"PTS has no layout for {', '.join(names)} with these values; "
-                "choose with --fields, or write .csv"
-            )
-    header = [_header(columns.respell(fields, notes.spelling), notes)] if named else []
+    named = notes.header or _needs_header(table, names, notes, suffix)
+    header = [_header(columns.respell(_values(table.head, names), notes.spelling), notes)] if named else []
     rows.write_lines(file, [*notes.titles, *header], notes.newline)
     _write_rows(file, table, names, notes)
+    rows.write_lines(file, notes.remarks, notes.newline)
+    if notes.open_end:
+        file.truncate(file.tell() - len(notes.newline))
 
 
 def reordered(source: Source) -> Source:
@@ -105,11 +100,40 @@ def reordered(source: Source) -> Source:
     return replace(notes, scans=[sum(notes.scans)] if notes.scans else []).pack()
 
 
-def _values(cloud: Cloud, names: list[str]) -> list[Array]:
+def _sample(path: Path) -> list[rows.Line]:
+    """The first lines, enough to reach the rows below a long comment."""
+    sample, others = [], 0
+    with rows.reading(path) as reader:
+        for line in reader.lines(_MOST_COMMENTS + _SAMPLE_LINES):
+            sample.append(line)
+            others += not COMMENT.match(line[1])
+            if others == _SAMPLE_LINES:
+                break
+    return sample
+
+
+def _values(cloud: Cloud, names: list[str]) -> dict[str, Array]:
     """Text is read as float64, so a float32 needs all the digits of its exact value to come back the same."""
     fields = columns.unscaled(cloud)
     with np.errstate(invalid="ignore"):
-        return [np.asarray(fields[name], FLOAT if fields[name].dtype.kind == "f" else None) for name in names]
+        return {
+            key: np.asarray(fields[key], FLOAT if fields[key].dtype.kind == "f" else None) for key in names
+        }
+
+
+def _needs_header(table: Table, names: list[str], notes: TextNotes, suffix: str) -> bool:
+    """Whether a reader would give these columns other names without one."""
+    if not table.rows:
+        return not notes.scans or tuple(names) != AXES
+    blocks = (list(_values(piece, names).values()) for piece in table.preview())
+    if would_guess(_values(table.head, names), blocks, scanner=suffix in _SCANNER_SUFFIXES):
+        counts = ["1"] if notes.scans else []
+        return looks_named([*notes.titles, *counts], len(names), notes.separator)
+    if suffix == ".pts":
+        raise InputError(
+            f"PTS has no layout for {', '.join(names)} with these values; choose with --fields, or write .csv"
+        )
+    return True
 
 
 def _write_rows(file: BinaryIO, table: Table, names: list[str], notes: TextNotes) -> None:
@@ -118,7 +142,7 @@ def _write_rows(file: BinaryIO, table: Table, names: list[str], notes: TextNotes
     mark = b"," if notes.decimal_comma and notes.separator == ";" else b"."
 
     def write(piece: Cloud) -> None:
-        text = rows.spell_rows(_values(piece, names), places, notes.separator, notes.newline)
+        text = rows.spell_rows(list(_values(piece, names).values()), places, notes.separator, notes.newline)
         file.write(text.replace(b".", mark) if mark != b"." else text)
 
     counts = notes.scans if not notes.scans or sum(notes.scans) == table.rows else [table.rows]
@@ -144,5 +168,7 @@ def _header(names: Iterable[str], notes: TextNotes) -> str:
     if bad := [cell for cell in cells if cell != cell.strip() or len(cell.splitlines()) != 1 or "\0" in cell]:
         raise InputError(f"text cannot name a field {bad[0]!r}; leave it out with --fields, or write .npy")
     line = io.StringIO()
-    csv.writer(line, delimiter=notes.separator, lineterminator="").writerow(cells)
+    # Unquoted, a no-break space would part a name in two.
+    quoting = csv.QUOTE_MINIMAL if "".join(cells).isprintable() else csv.QUOTE_ALL
+    csv.writer(line, delimiter=notes.separator, lineterminator="", quoting=quoting).writerow(cells)
     return notes.header_mark + line.getvalue()

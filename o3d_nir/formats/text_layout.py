@@ -18,6 +18,7 @@ MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None")
 COMMENT = re.compile(r"\s*(?://|#(?![A-Z/0]+[!?]|N/A))\s*")  # but not a spreadsheet's #REF! or #N/A
 _HEADER_MARK = re.compile(COMMENT.pattern + r"(?:\w+:\s+)?")  # as "//" or "# Fields: "
 COUNT = re.compile(r"\s*([0-9]{1,18})[\s,;]*$")
+_DOT_GROUPED = re.compile(r"[-+]?[0-9]{1,3}(?:\.[0-9]{3})+,[0-9]+")
 FORMULA = re.compile(r"'*[=+\-@]")
 MOST_DECIMALS = 22  # float64 holds powers of ten exactly up to here
 
@@ -29,7 +30,9 @@ class TextNotes(Notes):
     separator: str = " "
     decimal_comma: bool = False
     crlf: bool = False
-    titles: list[str] = field(default_factory=list)  # and comments, wherever they were
+    titles: list[str] = field(default_factory=list)  # and comments, above the rows
+    remarks: list[str] = field(default_factory=list)  # comments among or below the rows
+    open_end: bool = False  # the last line has no line break
     header: bool = False
     header_mark: str = ""  # as CloudCompare's //
     decimals: dict[str, int] = field(default_factory=dict)  # each float column's fewest places, if not 1
@@ -47,6 +50,7 @@ class TextNotes(Notes):
             and all(0 <= places <= MOST_DECIMALS for places in self.decimals.values())
             and all(count >= 0 for count in self.scans)
             and not any(is_row(title) or COUNT.match(title) for title in self.titles)
+            and all(map(COMMENT.match, self.remarks))
         )
 
 
@@ -54,7 +58,7 @@ class TextNotes(Notes):
 class Column:
     index: int  # among a line's cells
     name: str  # empty if the file gives none
-    is_text: bool
+    word: str  # one of its cells, if most of them are not numbers
 
     @property
     def title(self) -> str:
@@ -73,7 +77,7 @@ class Layout:
 
     @cached_property
     def kept(self) -> list[Column]:
-        return [column for column in self.columns if not column.is_text]
+        return [column for column in self.columns if not column.word]
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -126,12 +130,20 @@ def detect(lines: Sequence[Line]) -> Layout:
     return Layout(first, separator, comma, titles, header[1] if header else None, count, found)
 
 
+def looks_named(titles: Sequence[str], width: int, separator: str) -> bool:
+    """Whether `detect` would take one of these titles for the header of that many columns."""
+    try:
+        return detect(list(enumerate([*titles, separator.join("1" * width)]))).header_mark is not None
+    except InputError:
+        return True
+
+
 def _is_value(cell: str) -> bool:
-    return is_number(cell) or is_number(re.sub("[,' \xa0\u202f]", "", cell))
+    return bool(_numbers([cell])) or is_number(re.sub("[,' \xa0\u202f]", "", cell))
 
 
 def _numbers(cells: Sequence[str]) -> int:
-    return sum(is_number(cell.replace(",", ".")) for cell in cells)
+    return sum(is_number(cell.replace(",", ".")) or bool(_DOT_GROUPED.fullmatch(cell)) for cell in cells)
 
 
 def _separator(line: str) -> str:
@@ -198,7 +210,8 @@ def _columns(names: Sequence[str], sample: Sequence[list[str]]) -> list[Column]:
         name = names[index] if index < len(names) else ""
         cells = [row[index] for row in sample if index < len(row) and row[index] not in MISSING]
         if name or cells:
-            found.append(Column(index, name, 2 * sum(map(_is_value, cells)) < len(cells)))
+            words = [cell for cell in cells if not _is_value(cell)]
+            found.append(Column(index, name, words[0] if 2 * len(words) > len(cells) else ""))
     return found
 
 

@@ -50,3 +50,9 @@ def test_an_existing_label_file_stops_the_scan_too(tmp_path, cloud):
     with pytest.raises(InputError, match=r"a\.label exists"):
         formats.write(tmp_path / "a.bin", cloud.select([]).with_fields({"label": cloud["red"]}))
     assert tree(tmp_path) == {"a.label": b"old"}
+
+
+def test_a_scan_is_not_written_where_it_would_take_another_scans_labels(tmp_path, cloud):
+    plant(tmp_path, {"labels/a.label": bytes(200), "velodyne/a.bin": SCAN})
+    with pytest.raises(InputError, match="would be read as its labels"):
+        formats.write(tmp_path / "velodyne/a.bin", cloud.select([]), force=True)

@@ -87,6 +87,14 @@ def test_rows_under_a_count_of_zero_are_not_taken_for_an_empty_file(survey, load
         load("a" + suffix, data)
 
 
+@pytest.mark.parametrize("suffix", [".las", ".laz"])
+def test_rows_beyond_the_count_are_not_dropped_unasked(survey, load, suffix):
+    data = bytearray(survey(3, suffix).read_bytes())
+    struct.pack_into("<I", data, 107, 39)
+    with pytest.raises(InputError, match="more than the 39 rows"):
+        load("a" + suffix, data)
+
+
 def test_a_copc_index_is_dropped(survey, load, save):
     data = survey(6).read_bytes().replace(b"owner", b"copc\0")
     assert b"copc" not in save("a.laz", load("a.las", data)).read_bytes()
@@ -138,6 +146,8 @@ def test_a_header_that_promises_too_many_rows_is_refused(survey, load, suffix, p
         (2112, GEOGRAPHIC.encode(), True),
         (2112, f'PROJCS["UTM 17N",{GEOGRAPHIC}]'.encode(), False),
         (2112, f'COMPD_CS["with height",{GEOGRAPHIC},VERT_CS["EGM96"]]'.encode(), True),
+        (2112, b'GEOGRAPHICCRS["WGS 84"]', True),
+        (2112, f'COMPD_CS["Project (old)",{GEOGRAPHIC}]'.encode(), True),
         (2112, b'GEODCRS["WGS 84",CS[ellipsoidal,2]]', True),
         (2112, b'GEODCRS["WGS 84",CS[Cartesian,3]]', False),
         (34735, struct.pack("<8H", 1, 1, 0, 1, 1024, 0, 1, 2), True),

@@ -26,3 +26,12 @@ def test_objects_are_never_unpickled(tmp_path):
     with pytest.raises(InputError, match="Python objects"):
         formats.read(tmp_path / "a.npy")
     assert not (tmp_path / "unpickled").exists()
+
+
+def test_a_second_array_in_the_file_is_not_dropped_unasked(tmp_path):
+    with (tmp_path / "a.npy").open("wb") as file:
+        np.save(file, np.asfortranarray(PLAIN))
+        np.save(file, PLAIN)
+    with pytest.raises(InputError, match="more than the 9 rows"):
+        formats.read(tmp_path / "a.npy")
+    np.testing.assert_array_equal(formats.read(tmp_path / "a.npy", points_only=True).positions, PLAIN[:, :3])

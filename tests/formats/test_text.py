@@ -50,6 +50,9 @@ def test_files_as_people_save_them_read_like_a_clean_one_and_are_written_back(lo
         ("a.csv", "x,y,z,400,500,600\n1,2,3,4,5,6\n"),
         ("a.txt", "x y z label\n1 2 3 4\n"),
         ("a.xyz", "x y z\n"),
+        ("a.txt", "-2.39 -10.4 3 1\r\n-2.379 -10.0625 0.5 2"),
+        ("a.txt", "1 2 3 4\n# x y z label\n"),
+        ("a.xyz", "# note\n" * 300 + "1 2 3\n"),
     ],
 )
 def test_a_file_comes_back_byte_for_byte(load, save, name, text):
@@ -94,6 +97,9 @@ def test_a_column_of_words_is_dropped_only_when_asked(load):
         ("1.234;2,5;3\n", "one decimal mark"),
         ("3\n1 2 3\n", "promises 3 rows and it holds 1"),
         ("1\n1 2 3\n1 2 3\n", "more than the 1 rows"),
+        ("x;y;z\n1,5;4.012.345,25;3\n", "line 2 holds '4.012.345,25'.*no grouping"),
+        ("x,y,z,code\n1,2,3,kerb\n", "column code holds text such as 'kerb'"),
+        pytest.param("1 2 3\n" + "7" * 3_000_000, "line 2 has over", id="endless line"),
         ("just words\n", "not a table of points"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
     ],
@@ -107,6 +113,19 @@ def test_a_header_is_written_only_where_a_reader_needs_it(cloud, save):
     assert save("a.xyz", cloud).read_text()[0] in "-0123456789"
     assert save("a.xyz", cloud.select(["blue"])).read_text().startswith("x y z blue\n")
     assert save("a.pts", cloud).read_text().startswith("50\n")
+
+
+@pytest.mark.parametrize("title", ["Bridge east side", "# y x z"])
+def test_a_title_does_not_become_the_header_of_fewer_columns(load, save, title):
+    cloud = load("a.xyz", f"{title}\n1 2 3 4\n").select([])
+    path = save("a.xyz", cloud)
+    assert formats.read(path) == cloud
+    assert path.read_text().startswith(title)
+
+
+def test_a_name_with_a_no_break_space_stays_one_name(cloud, save):
+    named = cloud.select([]).with_fields({"top\xa0soil": cloud["red"]})
+    assert list(formats.read(save("a.xyz", named)).fields) == list(named.fields)
 
 
 def test_a_name_that_a_spreadsheet_would_run_is_written_as_text(cloud, save):
@@ -123,4 +142,5 @@ def test_fixed_decimals_and_scans_give_way_when_they_become_false(load, save):
 
 def test_a_longitude_is_in_degrees(load):
     assert formats.in_degrees(load("a.csv", "Lat,Lon,Alt\n47.1,8.5,400\n"))
+    assert formats.in_degrees(load("a.pcd", "FIELDS lon lat alt\nPOINTS 1\nDATA ascii\n8.5 47.1 400\n"))
     assert not formats.in_degrees(load("a.csv", CLEAN))

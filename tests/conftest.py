@@ -8,6 +8,8 @@ import o3d_nir
 from o3d_nir.cli import main
 from o3d_nir.demo.sample import knot
 
+pytest_plugins = ["manual"]
+
 
 @pytest.fixture(scope="session")
 def shared():

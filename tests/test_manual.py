@@ -1,24 +1,20 @@
 import re
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
-
-DOCS = Path(__file__).parents[1] / "docs"
-NEEDS_HOST = pytest.mark.skipif(not find_spec("open3d"), reason="this platform has no Open3D-ML")
+from manual import PAGES, ROOT, Samples, read_page
 
 
 @pytest.mark.usefixtures("workspace")
-@pytest.mark.parametrize("page", ["cli.md", "python.md", pytest.param("open3d-ml.md", marks=NEEDS_HOST)])
-def test_every_sample_runs(page, cli):
-    samples = re.findall(r"^```(\w*)\n(.*?)^```", (DOCS / page).read_text(), re.MULTILINE | re.DOTALL)
-    assert samples
-    names = {}
-    for language, code in samples:
-        if language == "python":
-            exec(code, names)
-        elif language == "yaml":
-            Path(code.split()[1]).write_text(code)
-        else:
-            for line in code.splitlines():
-                cli(line.removeprefix("o3d-nir "))
+@pytest.mark.parametrize("page", PAGES)
+def test_every_sample_runs(page):
+    samples = Samples(sample for sample in read_page(page) if not sample.by)
+    if not find_spec("open3d") and any(re.search("open3d|o3d-nir run", sample.code) for sample in samples):
+        pytest.skip("this platform has no Open3D-ML")
+    samples.run()
+
+
+@pytest.mark.parametrize("test", sorted({sample.by for page in PAGES for sample in read_page(page)} - {""}))
+def test_a_sample_that_is_left_to_another_test_is_taken_by_it(test):
+    path, name = test.split("::")
+    assert re.search(rf"^def {name}\([^)]*\bsamples\b", (ROOT / path).read_text(), re.MULTILINE)

@@ -1,6 +1,19 @@
 """Point cloud compression with small overfitted networks."""
 
-from o3d_nir.api import compare, decode, encode, info, read, register, write
+from o3d_nir.api import (
+    compare,
+    decode,
+    decode_file,
+    decode_folder,
+    encode,
+    encode_file,
+    encode_folder,
+    info,
+    preview,
+    read,
+    register,
+    write,
+)
 from o3d_nir.cloud import Cloud
 from o3d_nir.errors import InputError, NirError, StreamError, UsageError
 
@@ -12,8 +25,13 @@ __all__ = [
     "UsageError",
     "compare",
     "decode",
+    "decode_file",
+    "decode_folder",
     "encode",
+    "encode_file",
+    "encode_folder",
     "info",
+    "preview",
     "read",
     "register",
     "write",

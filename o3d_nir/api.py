@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import io
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from o3d_nir.cloud import Cloud
-from o3d_nir.errors import StreamError
-from o3d_nir.files import PathLike, reporting
+from o3d_nir.files import PathLike, is_nir
 from o3d_nir.progress import Progress, silent
 
 if TYPE_CHECKING:
     from o3d_nir.bitstream.info import Info
+    from o3d_nir.jobs.batch import FolderSummary
+    from o3d_nir.jobs.decoding import Restored
     from o3d_nir.metrics import Comparison
-
-T = TypeVar("T")
+    from o3d_nir.summary import Summary
 
 
 def read(path: PathLike, *, points_only: bool = False) -> Cloud:
@@ -40,35 +40,161 @@ def write(path: PathLike, cloud: Any, *, force: bool = False) -> None:
 def encode(
     cloud: Any,
     *,
-    config: str | Path | None = None,
-    overrides: Mapping[str, Any] | None = None,
+    workers: int | None = 1,
+    scheduler: str | None = None,
     progress: Progress = silent,
     **options: Any,
 ) -> bytes:
     """A .nir stream of a `Cloud`, a file, an array, or an Open3D or PyTorch3D cloud.
 
     `options` are those of `o3d-nir encode`, such as `quality=5`; with none, the stream is exact. `config`
-    and `overrides` stand for `--config` and `--set`.
+    and `overrides` stand for `--config` and `--set`. A huge cloud's tiles go to `workers` processes, or to
+    Dask's `scheduler`.
     """
     from o3d_nir.config import load_options
-    from o3d_nir.encoder.encode import encode_cloud
+    from o3d_nir.formats.table import Table
+    from o3d_nir.jobs.encoding import encode_into, open_table
+    from o3d_nir.jobs.workers import start_workers
 
-    checked = load_options(config, overrides, **options)
-    return encode_cloud(_as_cloud(cloud), checked, progress).data
+    checked, file = load_options(**options), io.BytesIO()
+    table = open_table(cloud) if isinstance(cloud, str | os.PathLike) else Table.of(_as_cloud(cloud))
+    with start_workers(None if scheduler and workers == 1 else workers, scheduler) as pool:
+        encode_into(file, table, checked, progress, pool, measure=False)
+    return file.getvalue()
 
 
-def decode(stream: bytes | PathLike) -> Cloud:
-    """The cloud in a .nir stream, given as bytes or by its path."""
-    from o3d_nir.bitstream import decoder
+def decode(
+    stream: bytes | PathLike, *, box: Any = None, level: int = 0, fields: Sequence[str] | None = None
+) -> Cloud:
+    """The cloud in a .nir stream, given as bytes or by its path.
 
-    return _parse(decoder.decode, stream)
+    `box` is the lowest corner and the highest, with z or without. At `level` L, a point stands for a cube of
+    2^L voxels a side. `fields` names those to keep beside x, y and z.
+    """
+    from o3d_nir.bitstream.index import open_index
+    from o3d_nir.bitstream.request import Request
+
+    request = Request.of(box, level, fields)
+    with open_index(stream) as index:
+        return request.decode_all(index)
+
+
+def encode_file(
+    source: PathLike,
+    target: PathLike,
+    *,
+    force: bool = False,
+    points_only: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Summary:
+    """`o3d-nir encode` for a file of any size. `options` are as for `encode`."""
+    from o3d_nir.config import load_options
+    from o3d_nir.jobs.encoding import encode_path
+    from o3d_nir.jobs.workers import start_workers
+
+    checked = load_options(**options)
+    with start_workers(workers, scheduler) as pool:
+        return encode_path(source, target, checked, progress, pool, force=force, points_only=points_only)
+
+
+def decode_file(
+    source: PathLike,
+    target: PathLike,
+    *,
+    force: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+    **part: Any,
+) -> Restored:
+    """`o3d-nir decode` for a stream of any size. `part` is `box`, `level` and `fields`, as for `decode`."""
+    from o3d_nir.bitstream.request import Request
+    from o3d_nir.jobs.decoding import decode_path
+    from o3d_nir.jobs.workers import start_workers
+
+    request = Request.of(**part)
+    with start_workers(workers, scheduler) as pool:
+        return decode_path(source, target, request, progress, pool, force=force)
+
+
+def encode_folder(
+    source: PathLike,
+    target: PathLike,
+    *,
+    copy: Sequence[str] = (),
+    force: bool = False,
+    points_only: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> FolderSummary:
+    """Each cloud `name` becomes `name.nir`. Other files, and any matching a pattern of `copy`, are copied.
+
+    A file that fails stops no other, and is named in the result's `failures`.
+    """
+    from o3d_nir.config import load_options
+    from o3d_nir.jobs import folders
+    from o3d_nir.jobs.workers import start_workers
+
+    how = folders.Archiving(
+        load_options(**options), points_only, [copy] if isinstance(copy, str) else copy, force
+    )
+    with start_workers(workers, scheduler) as pool:
+        return folders.encode_folder(source, target, how, progress, pool)
+
+
+def decode_folder(
+    source: PathLike,
+    target: PathLike,
+    *,
+    force: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+    **part: Any,
+) -> FolderSummary:
+    """The tree that `encode_folder` was given. `part` is as for `decode_file`."""
+    from o3d_nir.bitstream.request import Request
+    from o3d_nir.jobs import folders
+    from o3d_nir.jobs.workers import start_workers
+
+    request = Request.of(**part)
+    with start_workers(workers, scheduler) as pool:
+        return folders.decode_folder(source, target, request, force, progress, pool)
+
+
+def preview(
+    path: PathLike,
+    rows: int = 2_000_000,
+    *,
+    points_only: bool = False,
+    workers: int | None = 1,
+    progress: Progress = silent,
+) -> Cloud:
+    """At most `rows` rows of a file of any size and format, from a coarse level where the file has one."""
+    from o3d_nir.jobs import decoding
+    from o3d_nir.jobs.workers import start_workers
+
+    with start_workers(workers) as pool:
+        return decoding.preview(path, rows, points_only, progress, pool)
+
+
+def count_rows(path: PathLike) -> int:
+    """The rows in a file of any size and format."""
+    from o3d_nir.jobs import decoding
+
+    return decoding.count_rows(path)
 
 
 def info(stream: bytes | PathLike) -> Info:
     """What a .nir stream holds, without decoding it."""
     from o3d_nir.bitstream.info import describe
 
-    return _parse(describe, stream)
+    return describe(stream)
 
 
 def compare(original: Any, other: Any, peak: float | None = None, *, d2: bool = True) -> Comparison:
@@ -84,22 +210,7 @@ def register() -> None:
         import_module(f"o3d_nir.{package}")
 
 
-def is_nir(path: PathLike) -> bool:
-    return Path(path).suffix.lower() == ".nir"
-
-
 def _as_cloud(cloud: Any) -> Cloud:
     from o3d_nir.convert import as_cloud
 
     return read(cloud) if isinstance(cloud, str | os.PathLike) else as_cloud(cloud)
-
-
-def _parse(parser: Callable[[bytes], T], stream: bytes | PathLike) -> T:
-    if not isinstance(stream, str | os.PathLike):
-        return parser(bytes(memoryview(stream)))
-    with reporting("read", stream):
-        data = Path(stream).read_bytes()
-    try:
-        return parser(data)
-    except StreamError as error:
-        raise StreamError(f"cannot read {stream}: {error}") from error

@@ -85,7 +85,8 @@ class Cloud:
     @property
     def positions(self) -> Array:
         """(n, 3) float64, in the file's units."""
-        stored = self.stack(AXES).astype(np.float64)
+        with np.errstate(invalid="ignore"):  # a signalling NaN
+            stored = np.stack([self[axis] for axis in AXES], axis=1, dtype=np.float64)
         return stored * self.scaling.scale + self.scaling.offset if self.scaling else stored
 
     @property
@@ -107,7 +108,7 @@ class Cloud:
         rgb = self.stack(CHANNELS)
         if rgb.dtype == np.uint8:
             return rgb
-        scaled = np.nan_to_num(rgb.astype(np.float64)) * (255 / self.white)
+        scaled = np.nan_to_num(rgb).astype(np.float64) * (255 / self.white)
         return np.rint(scaled.clip(0, 255)).astype(np.uint8)
 
     def stack(self, names: Iterable[str]) -> Array:

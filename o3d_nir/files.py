@@ -13,6 +13,10 @@ from o3d_nir.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def is_nir(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".nir"
+
+
 @contextmanager
 def reporting(action: str, path: PathLike) -> Iterator[None]:
     """Turn the system's refusal to `action` (read, write) a file into an `InputError` that names it."""

@@ -1,11 +1,23 @@
 """The figures of one encoding, taken from the stream's size and from what the decoder returned."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-from o3d_nir.bitstream.info import describe
-from o3d_nir.cloud import Cloud
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from o3d_nir.bitstream.container import Loss, Stream
+from o3d_nir.cloud import AXES, Cloud
 from o3d_nir.encoder.result import Encoded
-from o3d_nir.metrics import Comparison, compare
+
+if TYPE_CHECKING:
+    from o3d_nir.metrics import Comparison
+
+_DISTORTIONS = Loss.GEOMETRY | Loss.COLOR
+_COLOR_FIGURES = ("y_psnr", "cb_psnr", "cr_psnr")
 
 
 @dataclass(frozen=True)
@@ -20,18 +32,70 @@ class Summary:
     seconds: float
     notes: tuple[str, ...]
 
+    @classmethod
+    def of(
+        cls,
+        size: int,
+        rows: tuple[int, int],
+        losses: Loss,
+        quality: Comparison | None,
+        seconds: float,
+        notes: tuple[str, ...],
+    ) -> Self:
+        return cls(
+            size, None, 8 * size / rows[0] if rows[0] else None, *rows, losses.names, quality, seconds, notes
+        )
 
-def summarize(cloud: Cloud, encoded: Encoded, seconds: float, input_bytes: int | None = None) -> Summary:
-    size, losses = len(encoded.data), describe(encoded.data).losses
-    distorted = {"geometry", "color"} & set(losses) and len(encoded.decoded)
-    return Summary(
-        bytes=size,
-        ratio=None if input_bytes is None else input_bytes / size,
-        bits_per_point=8 * size / len(cloud) if len(cloud) else None,
-        rows_in=len(cloud),
-        rows_out=len(encoded.decoded),
-        losses=losses,
-        quality=compare(cloud, encoded.decoded, d2=False) if distorted else None,
-        seconds=seconds,
-        notes=encoded.notes,
-    )
+
+def summarize(cloud: Cloud, encoded: Encoded, seconds: float, *, measure: bool = True) -> Summary:
+    losses, quality = Stream.from_bytes(encoded.data).header.losses, None
+    if measure and losses & _DISTORTIONS and len(encoded.decoded):
+        from o3d_nir.metrics import compare
+
+        quality = compare(cloud, encoded.decoded, d2=False)
+    rows = len(cloud), len(encoded.decoded)
+    return Summary.of(len(encoded.data), rows, losses, quality, seconds, encoded.notes)
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One tile against its own rows, at a peak of 1. The `outline` is enough of them to tell the peak."""
+
+    comparison: Comparison
+    outline: Cloud
+
+    @classmethod
+    def of(cls, original: Cloud, decoded: Cloud, losses: Loss) -> Self:
+        from o3d_nir.metrics import compare
+
+        finite = original.select(()).take(np.isfinite(original.positions).all(axis=1))
+        ends = [end(finite[axis]) for axis in AXES for end in (np.argmin, np.argmax) if len(finite)]
+        outline = finite.take(np.array([*ends, *range(min(len(finite), 64))], np.int64))
+        return cls(compare(original, decoded if losses & _DISTORTIONS else original, 1, d2=False), outline)
+
+    @staticmethod
+    def merge(tiles: Sequence[Measured], losses: Loss) -> Comparison | None:
+        """The whole cloud's figures, from the mean of the tiles' squared errors."""
+        if not (tiles and losses & _DISTORTIONS):
+            return None
+        from o3d_nir.metrics import default_peak
+
+        outline = tiles[0].outline.with_fields(
+            {a: np.concatenate([t.outline[a] for t in tiles]) for a in AXES}
+        )
+        peak, parts = default_peak(outline), [tile.comparison for tile in tiles]
+        rows_in, rows_out = np.array([part.rows for part in parts]).T
+
+        def psnr(figure: str) -> float:
+            error = np.average([10 ** (-getattr(part, figure) / 10) for part in parts], weights=rows_in)
+            return -10 * math.log10(error) if error else math.inf
+
+        return replace(
+            parts[0],
+            d1_psnr=psnr("d1_psnr") + 20 * math.log10(peak),
+            peak=peak,
+            mean_error=float(np.average([part.mean_error for part in parts], weights=rows_in)),
+            max_error=max(part.max_error for part in parts),
+            rows=(int(rows_in.sum()), int(rows_out.sum())),
+            **{figure: psnr(figure) for figure in _COLOR_FIGURES if parts[0].y_psnr is not None},  # type: ignore[arg-type]
+        )

@@ -3,12 +3,14 @@
 docs/format.md specifies it. Reading checks every checksum, and runs no model.
 """
 
+import io
 import math
+import os
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntFlag
-from typing import Self
+from typing import BinaryIO, Self
 
 import numpy as np
 
@@ -23,6 +25,7 @@ MAGIC = b"\x89NIR"
 VERSION = 1
 MAX_CHUNK_ROWS = 1 << 22
 MAX_SOURCE_BYTES = 1 << 30
+MAX_HEAD_BYTES = 1 << 31
 
 _COMMON_NAMES = ("", *AXES, *CHANNELS, "alpha", "nx", "ny", "nz", "intensity", "label", "classification")
 
@@ -35,12 +38,17 @@ class Loss(IntFlag):
     GEOMETRY = 4
     COLOR = 8
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(str(loss.name).lower().replace("_", " ") for loss in self)
+
 
 class _Has(IntFlag):
     SCALING = 1
     GRID = 2
     COLOR_SCALE = 4
     MAX_ERROR = 8
+    TILES = 16
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,7 @@ class Header:
     order: int = STORED
     losses: Loss = Loss(0)  # noqa: RUF009
     max_error: float | None = None
+    tiled: bool = False
 
     def to_bytes(self) -> bytes:
         optional = {
@@ -63,13 +72,14 @@ class Header:
             _Has.COLOR_SCALE: self.color_scale.to_bytes() if self.color_scale != Scale() else b"",
             _Has.MAX_ERROR: wire.double(self.max_error) if self.max_error else b"",
         }
+        has = sum(flag for flag, data in optional.items() if data) | _Has.TILES * self.tiled
         source = zlib.compress(self.source.data, 9, wbits=-15) if self.source.data else b""
         return b"".join(
             [
                 wire.uint(len(self.dtypes)),
                 *(_field(name, dtype) for name, dtype in self.dtypes.items()),
                 wire.text(self.source.format) + wire.blob(source),
-                wire.uint(self.order, self.losses, sum(flag for flag, data in optional.items() if data)),
+                wire.uint(self.order, self.losses, has),
                 *optional.values(),
             ]
         )
@@ -80,7 +90,7 @@ class Header:
         dtypes = dict(fields)
         wire.require(len(dtypes) == len(fields) and dtypes.keys() >= set(AXES), "its fields make no cloud")
         source = Source(reader.text(), _inflate(reader.blob()))
-        order, losses, has = reader.uint(len(ORDERS) - 1), Loss(reader.uint(15)), _Has(reader.uint(15))
+        order, losses, has = reader.uint(len(ORDERS) - 1), Loss(reader.uint(15)), _Has(reader.uint(31))
         scaling = None
         if _Has.SCALING in has:
             x, y, z, dx, dy, dz = (reader.double() for _ in range(6))
@@ -89,7 +99,7 @@ class Header:
         color_scale = Scale.read(reader) if _Has.COLOR_SCALE in has else Scale()
         max_error = reader.double() if _Has.MAX_ERROR in has else None
         wire.require(max_error is None or math.isfinite(max_error), "its error bound is no number")
-        return cls(dtypes, source, scaling, grid, color_scale, order, losses, max_error)
+        return cls(dtypes, source, scaling, grid, color_scale, order, losses, max_error, _Has.TILES in has)
 
 
 @dataclass(frozen=True)
@@ -111,9 +121,38 @@ class Chunk:
     payloads: Sequence[bytes | None]
     digest: bytes
 
+    @property
+    def body(self) -> bytes:
+        return b"".join(filter(None, self.payloads))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What the index says of a chunk, whose payloads start at `offset` in the file."""
+
+    rows: int
+    box: Box | None
+    sizes: Sequence[int | None]
+    check: bytes
+    digest: bytes
+    offset: int
+
+    @property
+    def size(self) -> int:
+        return sum(filter(None, self.sizes))
+
+    def load(self, file: BinaryIO) -> Chunk:
+        file.seek(self.offset)
+        body = wire.Reader(file.read(self.size))
+        wire.require(checksum([body.data]) == self.check, "a chunk fails its checksum")
+        payloads = [None if size is None else body.take(size) for size in self.sizes]
+        return Chunk(self.rows, self.box, payloads, self.digest)
+
 
 @dataclass(frozen=True)
 class Stream:
+    """A stream that is not tiled, or one tile of a stream, in memory. `index.Index` reads either kind."""
+
     header: Header
     sections: Sequence[Section]
     chunks: Sequence[Chunk]
@@ -123,42 +162,79 @@ class Stream:
         return sum(chunk.rows for chunk in self.chunks)
 
     def to_bytes(self) -> bytes:
-        head = [self.header.to_bytes(), wire.uint(len(self.sections))]
-        for section in self.sections:
-            head.append(wire.uint(2 * section.task + section.skippable))
-            head.append(
-                wire.text(section.model.name) + wire.uint(section.model.version) + wire.blob(section.shared)
-            )
-        head.append(wire.uint(len(self.chunks)))
-        bodies = [b"".join(filter(None, chunk.payloads)) for chunk in self.chunks]
-        for chunk, body in zip(self.chunks, bodies, strict=True):
-            head.append(wire.uint(2 * chunk.rows + (chunk.box is not None)))
-            if chunk.box:
-                head.append(wire.sint(*chunk.box.low) + wire.uint(*chunk.box.extent - 1))
-            head.append(
-                wire.uint(*(0 if payload is None else len(payload) + 1 for payload in chunk.payloads))
-            )
-            head.append(checksum([body]) + chunk.digest)
-        start = MAGIC + wire.uint(VERSION) + wire.blob(b"".join(head))
-        return b"".join([start, checksum([start]), *bodies])
+        head = head_bytes(self.header, self.sections, index_bytes(self.chunks))
+        return b"".join([head, *(chunk.body for chunk in self.chunks)])
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        if not data.startswith(MAGIC):
-            raise StreamError("it is not a .nir stream" if data else "it is empty")
-        body = wire.Reader(data)
-        body.take(len(MAGIC))
-        if (version := body.uint(least=1)) > VERSION:
-            raise StreamError(
-                f"it has format version {version}, and this o3d-nir reads up to {VERSION}; upgrade it"
-            )
-        head = wire.Reader(body.blob())
-        wire.require(checksum([data[: body.position]]) == body.take(4), "its header fails its checksum")
-        header = Header.read(head)
-        sections = [_read_section(head) for _ in range(head.uint(head.remaining))]
-        chunks = [_read_chunk(head, body, len(sections)) for _ in range(head.uint(head.remaining))]
-        wire.require(not head.remaining and not body.remaining, "it goes on past its end")
-        return cls(header, sections, chunks)
+        file = io.BytesIO(data)
+        head, size = read_head(file)
+        header, sections = Header.read(head), read_sections(head)
+        wire.require(not header.tiled, "it has tiles where none belong")
+        entries = read_entries(head, len(sections), file.tell())
+        check_end(head, file.tell() + sum(entry.size for entry in entries), size)
+        return cls(header, sections, [entry.load(file) for entry in entries])
+
+
+def head_bytes(header: Header, sections: Sequence[Section], index: bytes) -> bytes:
+    """All that comes before the chunks."""
+    head = [header.to_bytes(), wire.uint(len(sections))]
+    for section in sections:
+        head.append(wire.uint(2 * section.task + section.skippable) + wire.text(section.model.name))
+        head.append(wire.uint(section.model.version) + wire.blob(section.shared))
+    start = MAGIC + wire.uint(VERSION) + wire.blob(b"".join([*head, index]))
+    return start + checksum([start])
+
+
+def index_bytes(chunks: Sequence[Chunk]) -> bytes:
+    index = [wire.uint(len(chunks))]
+    for chunk in chunks:
+        index.append(wire.uint(2 * chunk.rows + (chunk.box is not None)))
+        if chunk.box:
+            index.append(wire.sint(*chunk.box.low) + wire.uint(*chunk.box.extent - 1))
+        index.append(wire.uint(*(0 if payload is None else len(payload) + 1 for payload in chunk.payloads)))
+        index.append(checksum(filter(None, chunk.payloads)) + chunk.digest)
+    return b"".join(index)
+
+
+def read_head(file: BinaryIO) -> tuple[wire.Reader, int]:
+    """The checked head, and the file's size. The file is left at its first chunk."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    start = wire.Reader(file.read(32))
+    if not start.data.startswith(MAGIC):
+        raise StreamError("it is not a .nir stream" if size else "it is empty")
+    start.take(len(MAGIC))
+    if (version := start.uint(least=1)) > VERSION:
+        raise StreamError(
+            f"it has format version {version}, and this o3d-nir reads up to {VERSION}; upgrade it"
+        )
+    length = start.uint(MAX_HEAD_BYTES)
+    wire.require(start.position + length + 4 <= size, "it ends too early")
+    file.seek(start.position)
+    head = file.read(length)
+    wire.require(
+        checksum([start.data[: start.position], head]) == file.read(4), "its header fails its checksum"
+    )
+    return wire.Reader(head), size
+
+
+def read_sections(head: wire.Reader) -> list[Section]:
+    return [_read_section(head) for _ in range(head.uint(head.remaining))]
+
+
+def read_entries(head: wire.Reader, sections: int, offset: int) -> list[Entry]:
+    entries = []
+    for _ in range(head.uint(head.remaining)):
+        entries.append(_read_entry(head, sections, offset))
+        offset += entries[-1].size
+    return entries
+
+
+def check_end(head: wire.Reader, end: int, size: int) -> None:
+    """The index must account for the file's `size`, so no chunk that it declares is larger than that."""
+    wire.require(end <= size, "it ends too early")
+    wire.require(not head.remaining and end == size, "it goes on past its end")
 
 
 def checksum(pieces: Iterable[bytes | Array]) -> bytes:
@@ -200,12 +276,11 @@ def _read_section(head: wire.Reader) -> Section:
     return Section(task, ModelId(head.text(), head.uint()), head.blob(), bool(skippable))
 
 
-def _read_chunk(head: wire.Reader, body: wire.Reader, sections: int) -> Chunk:
+def _read_entry(head: wire.Reader, sections: int, offset: int) -> Entry:
     rows, has_box = divmod(head.uint(2 * MAX_CHUNK_ROWS + 1, least=2), 2)
     box = None
     if has_box:
         low = tuple(head.sint(MAX_VOXEL) for _ in AXES)
         box = Box(low, tuple(start + head.uint(MAX_EXTENT - 1) for start in low))
-    payloads = [body.take(size - 1) if size else None for size in [head.uint() for _ in range(sections)]]
-    wire.require(checksum(filter(None, payloads)) == head.take(4), "a chunk fails its checksum")
-    return Chunk(rows, box, payloads, head.take(4))
+    sizes = [size - 1 if (size := head.uint()) else None for _ in range(sections)]
+    return Entry(rows, box, sizes, head.take(4), head.take(4), offset)

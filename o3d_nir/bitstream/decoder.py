@@ -25,14 +25,23 @@ class _Rows(NamedTuple):
 
 
 def decode(data: bytes) -> Cloud:
-    stream = Stream.from_bytes(data)
-    header = stream.header
-    size = stream.rows * sum(dtype.itemsize for dtype in header.dtypes.values())
+    """A stream that is not tiled. `request.Request` reads either kind."""
+    return decode_stream(Stream.from_bytes(data))
+
+
+def check_size(rows: int, dtypes: dict[str, np.dtype]) -> None:
+    size = rows * sum(dtype.itemsize for dtype in dtypes.values())
     if size > MAX_TABLE_BYTES:
         raise StreamError(
-            f"its table takes {size / 2**30:.0f} GiB, and the limit is {MAX_TABLE_BYTES >> 30} GiB"
+            f"its table takes {size / 2**30:.0f} GiB, and the limit in memory is {MAX_TABLE_BYTES >> 30} GiB"
         )
-    chunks = parallel_map(partial(_decode_chunk, stream, _load_models(stream)), stream.chunks)
+
+
+def decode_stream(stream: Stream) -> Cloud:
+    """If some chunks have been left out, the rows of the others keep their order."""
+    header = stream.header
+    check_size(stream.rows, header.dtypes)
+    chunks = parallel_map(partial(decode_chunk, stream, load_models(stream)), stream.chunks)
     fields = {
         name: np.concatenate([np.empty(0, dtype), *(chunk.fields[name] for chunk in chunks)])
         for name, dtype in header.dtypes.items()
@@ -47,7 +56,7 @@ def decode(data: bytes) -> Cloud:
     return cloud.take(np.argsort(keys, kind="stable"))
 
 
-def _load_models(stream: Stream) -> list[Any]:
+def load_models(stream: Stream) -> list[Any]:
     """Each section's decoder, or None for one that may be skipped."""
     models = []
     for section in stream.sections:
@@ -60,7 +69,7 @@ def _load_models(stream: Stream) -> list[Any]:
     return models
 
 
-def _decode_chunk(stream: Stream, models: list[Any], chunk: Chunk) -> _Rows:
+def decode_chunk(stream: Stream, models: list[Any], chunk: Chunk) -> _Rows:
     header = stream.header
     coded = {
         section.task: (model, payload)

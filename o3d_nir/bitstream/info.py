@@ -1,53 +1,84 @@
 """What a stream holds, read from its header and index alone."""
 
+from collections import Counter
 from dataclasses import dataclass
 
-from o3d_nir.bitstream.container import VERSION, Loss, Stream
+import numpy as np
+
+from o3d_nir.bitstream.container import VERSION, Loss
+from o3d_nir.bitstream.index import Bounds, Index, Tile, open_index
 from o3d_nir.bitstream.interface import Task
 from o3d_nir.bitstream.order import ORDERS
+from o3d_nir.files import PathLike
+
+_CHECKED_BYTES = 1 << 26
+"""The chunks of a larger stream are not read, so that the answer stays quick."""
 
 
 @dataclass(frozen=True)
 class Info:
-    """`grid` is a voxel's side along x, in the file's units. `sections` gives bytes, which sum to `size`."""
+    """`grid` is a voxel's side along x, in the file's units. `sections` gives bytes, which sum to `size`.
+
+    Only a stream of tiles has `bounds`: the lowest and the highest corner of its positions.
+    """
 
     version: int
     size: int
     rows: int
+    tiles: int
     chunks: int
     fields: dict[str, str]
     source_format: str
     grid: float | None
+    bounds: Bounds | None
     order: str
     losses: tuple[str, ...]
     max_error: float | None
     sections: dict[str, int]
 
 
-def describe(data: bytes) -> Info:
-    stream = Stream.from_bytes(data)
-    header = stream.header
-    sections: dict[str, int] = {}
-    for i, section in enumerate(stream.sections):
-        label = Task(section.task).name.lower() if section.task < len(Task) else "extension"
-        sizes = {
-            f"{label} weights": len(section.shared),
-            label: sum(len(c.payloads[i] or b"") for c in stream.chunks),
-        }
-        sections |= {name: sections.get(name, 0) + size for name, size in sizes.items() if size}
-    on_grid = header.max_error or Loss.GEOMETRY in header.losses or any(chunk.box for chunk in stream.chunks)
+def describe(stream: bytes | PathLike) -> Info:
+    with open_index(stream) as index:
+        for tile in index.tiles if index.size <= _CHECKED_BYTES else ():
+            index.load(tile)
+    header, sections = index.header, _section_sizes(index)
     return Info(
         version=VERSION,
-        size=len(data),
-        rows=stream.rows,
-        chunks=len(stream.chunks),
+        size=index.size,
+        rows=index.rows,
+        tiles=len(index.tiles),
+        chunks=sum(len(tile.entries) for tile in index.tiles),
         fields={name: dtype.name for name, dtype in header.dtypes.items()},
         source_format=header.source.format,
-        grid=float(header.grid[0].size) * (header.scaling.scale[0] if header.scaling else 1)
-        if on_grid
-        else None,
-        order=ORDERS[header.order],
-        losses=tuple(str(loss.name).lower().replace("_", " ") for loss in header.losses),
+        grid=next(filter(None, map(_voxel_side, index.tiles)), None),
+        bounds=_bounds(index),
+        order=", ".join(dict.fromkeys(ORDERS[tile.header.order] for tile in index.tiles)),
+        losses=header.losses.names,
         max_error=header.max_error,
-        sections={"header": len(data) - sum(sections.values()), **sections},
+        sections={"header": index.size - sum(sections.values()), **sections},
     )
+
+
+def _section_sizes(index: Index) -> dict[str, int]:
+    def label(task: int) -> str:
+        return Task(task).name.lower() if task < len(Task) else "extension"
+
+    sizes: Counter[str] = Counter()
+    for section in index.sections:
+        sizes.update({f"{label(section.task)} weights": len(section.shared), label(section.task): 0})
+    for tile in index.tiles:
+        for i, section in enumerate(tile.sections):
+            sizes[label(section.task)] += sum(entry.sizes[i] or 0 for entry in tile.entries)
+    return dict(+sizes)
+
+
+def _voxel_side(tile: Tile) -> float | None:
+    header = tile.header
+    if not (header.max_error or Loss.GEOMETRY in header.losses or any(entry.box for entry in tile.entries)):
+        return None
+    return float(header.grid[0].size) * (header.scaling.scale[0] if header.scaling else 1)
+
+
+def _bounds(index: Index) -> Bounds | None:
+    filled = [tile.bounds for tile in index.tiles if tile.bounds and tile.bounds.meets(tile.bounds)]
+    return Bounds.around(np.reshape(filled, (-1, 3))) if filled else None

@@ -25,6 +25,14 @@ def add_points_only(parser: ArgumentParser) -> None:
     )
 
 
+def add_workers(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "where a folder's files and a huge cloud's tiles are worked on"
+    ).add_argument
+    add("--workers", type=int, metavar="N", help="local processes (default: one a core, as memory allows)")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://127.0.0.1:8786")
+
+
 def add_set(parser: _ActionsContainer) -> None:
     parser.add_argument(
         "--set",

@@ -1,40 +1,54 @@
 """`o3d-nir decode`."""
 
+import re
 import time
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from o3d_nir import formats
-from o3d_nir.api import decode
-from o3d_nir.cli import arguments
-from o3d_nir.cli.output import show_facts
+from o3d_nir.api import decode_file, decode_folder
+from o3d_nir.cli import arguments, facts
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, metavar="IN.nir")
-    parser.add_argument(
-        "output",
-        type=Path,
-        metavar="OUT",
-        help=f"its suffix chooses the format: {' '.join(formats.SUFFIXES)}",
+    # Before Python 3.14, argparse takes the value in `--box -5,0,5,9` for an option.
+    parser._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
+    add = parser.add_argument
+    add("input", type=Path, metavar="IN", help="a .nir file, or a folder")
+    add("output", type=Path, metavar="OUT", help=f"a folder, or a file: {' '.join(formats.SUFFIXES)}")
+    add("--fields", type=arguments.names, metavar="A,B", help="write only these fields beside x, y, z")
+    add(
+        "--box",
+        type=arguments.names,
+        metavar="X0,Y0,Z0,X1,Y1,Z1",
+        help="only the points between two corners, in the file's units; z may be left out",
     )
-    parser.add_argument(
-        "--fields", type=arguments.names, metavar="A,B", help="write only these fields beside x, y, z"
+    add(
+        "--level",
+        type=int,
+        default=0,
+        metavar="L",
+        help="a preview: a point for each cube of 2^L voxels a side",
     )
+    arguments.add_workers(parser)
     arguments.add_force(parser)
+    arguments.add_json(parser)
 
 
 def run(args: Namespace) -> None:
-    start = time.perf_counter()
-    arguments.check_target(args.input, args.output, args.force)
-    formats.check_writable(args.output)
+    start, folder = time.perf_counter(), args.input.is_dir()
+    if not folder:
+        arguments.check_target(args.input, args.output, args.force)
+        formats.check_writable(args.output)
 
-    from o3d_nir.cli.waiting import announce_compiling
+    from o3d_nir.cli.waiting import announce_compiling, progress_bars
 
-    with announce_compiling():
-        cloud = decode(args.input)
-    if args.fields is not None:
-        cloud = cloud.select(args.fields)
-    formats.write(args.output, cloud, force=args.force)
-    seconds = time.perf_counter() - start
-    show_facts([("wrote", str(args.output)), ("rows", f"{len(cloud):,}"), ("time", f"{seconds:.1f} s")])
+    given = {key: getattr(args, key) for key in ("box", "level", "fields", "force", "workers", "scheduler")}
+    with announce_compiling(), progress_bars() as progress:
+        result: Any = (decode_folder if folder else decode_file)(
+            args.input, args.output, progress=progress, **given
+        )
+    result = replace(result, seconds=time.perf_counter() - start)
+    facts.report(args, result, facts.of_folder(result, "decoded") if folder else facts.of_restored(result))

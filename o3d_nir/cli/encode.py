@@ -2,20 +2,23 @@
 
 import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
-from o3d_nir.api import is_nir, read
+from o3d_nir.api import encode_file, encode_folder
 from o3d_nir.cli import arguments, facts
-from o3d_nir.cli.output import show_facts, show_json
 from o3d_nir.encoder.interface import Effort
 from o3d_nir.errors import UsageError
-from o3d_nir.files import atomic_output
+from o3d_nir.files import is_nir
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, metavar="IN", help="PLY, PCD, LAS, LAZ, KITTI .bin, text or .npy")
-    parser.add_argument("output", type=Path, metavar="OUT.nir")
+    parser.add_argument(
+        "input", type=Path, metavar="IN", help="PLY, PCD, LAS, LAZ, KITTI .bin, text, .npy, or a folder"
+    )
+    parser.add_argument("output", type=Path, metavar="OUT", help="a .nir file, or a folder for a folder")
     # An option that is not given stays out of the namespace, so that it leaves the config's value alone.
     add = parser.add_argument_group(
         "what may be lost",
@@ -40,32 +43,43 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_set(method)
     method.add_argument("--device", help="where to fit: cpu (the default), cuda or cuda:N")
     method.add_argument("--seed", type=int, metavar="N", help="the seed of the fit (default 0)")
+    method.add_argument(
+        "--grid-size", type=float, metavar="S", help="the grid that --quality and --bpp start from"
+    )
+    method.add_argument(
+        "--tile-rows", type=int, metavar="N", help="code a larger cloud in tiles of about N rows"
+    )
+    arguments.add_workers(parser)
+    parser.add_argument(
+        "--copy",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="copy a folder's files that match, unchanged",
+    )
     arguments.add_points_only(parser)
     arguments.add_force(parser)
     arguments.add_json(parser)
 
 
 def run(args: Namespace) -> None:
-    start = time.perf_counter()
-    if not is_nir(args.output):
-        raise UsageError(f"the output must be named *.nir, not {args.output}")
-    arguments.check_target(args.input, args.output, args.force)
+    start, folder = time.perf_counter(), args.input.is_dir()
+    if not folder:
+        if not is_nir(args.output):
+            raise UsageError(f"the output must be named *.nir, not {args.output}")
+        if args.copy:
+            raise UsageError("--copy applies to the files of a folder")
+        arguments.check_target(args.input, args.output, args.force)
 
     from o3d_nir.cli.waiting import announce_compiling, progress_bars
-    from o3d_nir.config import OPTION_KEYS, load_options, parse_overrides
-    from o3d_nir.encoder.encode import encode_cloud
-    from o3d_nir.summary import summarize
+    from o3d_nir.config import OPTION_KEYS, parse_overrides
 
-    given = {key: value for key, value in vars(args).items() if key in OPTION_KEYS}
-    options = load_options(args.config, parse_overrides(args.set), **given)
+    passed = (*OPTION_KEYS, "config", "force", "points_only", "workers", "scheduler")
+    given = {key: value for key, value in vars(args).items() if key in passed}
+    encode = partial(encode_folder, copy=args.copy) if folder else encode_file
     with announce_compiling(), progress_bars() as progress:
-        cloud = read(args.input, points_only=args.points_only)
-        input_bytes = args.input.stat().st_size
-        encoded = encode_cloud(cloud, options, progress)
-    with atomic_output(args.output, args.force) as file:
-        file.write(encoded.data)
-    summary = summarize(cloud, encoded, time.perf_counter() - start, input_bytes)
-    if args.json:
-        show_json(summary)
-    else:
-        show_facts([("wrote", str(args.output)), *facts.of_summary(summary)])
+        summary: Any = encode(
+            args.input, args.output, overrides=parse_overrides(args.set), progress=progress, **given
+        )
+    summary = replace(summary, seconds=time.perf_counter() - start)
+    facts.report(args, summary, facts.of_folder(summary, "encoded") if folder else facts.of_summary(summary))

@@ -3,15 +3,48 @@
 from __future__ import annotations
 
 import math
+from argparse import Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from o3d_nir.cli.output import say, show_facts, show_json
+from o3d_nir.errors import InputError
+
 if TYPE_CHECKING:
     from o3d_nir.bitstream.info import Info
+    from o3d_nir.jobs.batch import FolderSummary
+    from o3d_nir.jobs.decoding import Restored
     from o3d_nir.metrics import Comparison
     from o3d_nir.summary import Summary
 
 Facts = Iterator[tuple[str, str]]
+
+
+def report(args: Namespace, result: Summary | Restored | FolderSummary, lines: Facts) -> None:
+    """What a command wrote. The files of a folder that failed get a line each, and fail the command."""
+    if args.json:
+        show_json(result)
+    else:
+        show_facts([("wrote", str(args.output)), *lines])
+    if failures := getattr(result, "failures", ()):
+        for failure in failures:
+            say(failure)
+        raise InputError(f"{len(failures):,} of the files failed; the others are done")
+
+
+def of_folder(summary: FolderSummary, verb: str) -> Facts:
+    counts = f"{summary.coded:,} {verb}, {summary.copied:,} copied, {summary.up_to_date:,} up to date"
+    yield "files", f"{counts}, {len(summary.failures):,} failed"
+    if summary.coded:
+        yield verb, f"{summary.bytes_in:,} bytes to {summary.bytes_out:,}"
+    yield from _ending(summary)
+
+
+def of_restored(restored: Restored) -> Facts:
+    yield "rows", f"{restored.rows:,}"
+    if restored.chunks_read < restored.chunks:
+        yield "read", f"{restored.chunks_read:,} of {restored.chunks:,} chunks"
+    yield from _ending(restored)
 
 
 def of_summary(summary: Summary) -> Facts:
@@ -24,8 +57,7 @@ def of_summary(summary: Summary) -> Facts:
     yield _losses(summary.losses)
     if summary.quality:
         yield from of_quality(summary.quality)
-    yield "time", f"{summary.seconds:.1f} s"
-    yield from (("note", note) for note in summary.notes)
+    yield from _ending(summary)
 
 
 def of_quality(quality: Comparison) -> Facts:
@@ -44,13 +76,20 @@ def of_stream(info: Info) -> Facts:
     yield "version", str(info.version)
     yield "source", info.source_format or "memory"
     yield "rows", f"{info.rows:,}"
-    yield "chunks", f"{info.chunks:,}"
+    yield "chunks", f"{info.chunks:,}" + (f", in {info.tiles:,} tiles" if info.tiles > 1 else "")
+    if info.bounds:
+        yield "bounds", " to ".join(",".join(f"{value:.12g}" for value in corner) for corner in info.bounds)
     yield "fields", ", ".join(f"{name} ({dtype})" for name, dtype in info.fields.items())
     yield "grid", "none" if info.grid is None else str(info.grid)
     yield "order", info.order
     yield _losses(info.losses)
     if info.max_error is not None:
         yield "max error", f"{info.max_error:.10g}"
+
+
+def _ending(result: Summary | Restored | FolderSummary) -> Facts:
+    yield "time", f"{result.seconds:.1f} s"
+    yield from (("note", note) for note in result.notes)
 
 
 def _losses(losses: tuple[str, ...]) -> tuple[str, str]:

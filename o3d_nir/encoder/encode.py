@@ -80,8 +80,8 @@ def _lossy_stream(table: Table, options: Options, budget: int, notes: list[str])
     if not (geometry_quality or options.bpp):
         return exact_stream(cloud, header, models, color_job, False, table.grid) if color_quality else None
 
-    grid, was_on_it = (table.grid, True) if table.grid else suited_grid(cloud)
-    if not was_on_it:
+    grid, was_on_it = (table.grid, True) if table.grid else suited_grid(cloud, options.grid_size)
+    if not (was_on_it or options.grid_size):
         notes.append(
             f"The points were put on a grid of {voxel_side(cloud, grid):g}, which suits their spacing."
         )

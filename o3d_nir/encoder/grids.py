@@ -37,9 +37,12 @@ def native_grid(cloud: Cloud) -> Grid | None:
     return None
 
 
-def suited_grid(cloud: Cloud) -> tuple[Grid, bool]:
-    """A grid about as fine as the points' spacing, and whether the cloud was already on it."""
+def suited_grid(cloud: Cloud, side: float | None = None) -> tuple[Grid, bool]:
+    """A grid of this `side`, or about as fine as the points' spacing, and whether the cloud was on it."""
     native = native_grid(cloud)
+    if side:
+        on_it = native is not None and voxel_side(cloud, native) == side
+        return (native if native and on_it else grid_of(cloud, Fraction(str(side)), whole=True)), on_it
     if native and _touches(cloud, native):
         return native, True
     spacing = _spacing(_finite(cloud).positions)

@@ -81,7 +81,7 @@ class _Octree:
     def __init__(self, settings: MultiscaleGeometryEncoder, parts: Sequence[Part], job: Job) -> None:
         self.recipe, self.job = settings.occupancy, job
         boxes, pitch = [part.box for part in parts], _pitch(job.quality)
-        self.lattices = [Lattice(box, pitch, _seams(box, boxes)) for box in boxes]
+        self.lattices = [Lattice(box, pitch, seams_of(box, boxes)) for box in boxes]
         self.voxels = [to_keys(part.voxels - part.box.low) for part in parts]
         self.cells = parallel_map(Lattice.cells_of, self.lattices, self.voxels)
         self.payloads: list[bytes] = []
@@ -176,7 +176,7 @@ def _decisions(cells: Array) -> int:
     return count
 
 
-def _seams(box: Box, boxes: Sequence[Box]) -> int:
+def seams_of(box: Box, boxes: Sequence[Box]) -> int:
     """Bit 2 * axis + side is set where another box touches that face."""
     seams = 0
     for other in boxes:

@@ -10,6 +10,7 @@ from o3d_nir.encoder.interface import ColorEncoder, Effort, GeometryEncoder
 from o3d_nir.errors import UsageError
 
 _QUALITIES = ("quality", "geometry_quality", "color_quality")
+_LEAST_TILE_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Options:
     color_quality: float | None = None
     bpp: float | None = None
     voxel_size: float | None = None
+    grid_size: float | None = None
+    tile_rows: int | None = None
     effort: Effort = "default"
     device: str = "cpu"
     seed: int = 0
@@ -38,7 +41,7 @@ class Options:
         for name in _QUALITIES:
             if (value := getattr(self, name)) is not None and not (_is_number(value) and 1 <= value <= 9):
                 raise UsageError(f"{_flag(name)} must be from 1 to 9, not {value!r}")
-        for name in ("max_error", "bpp", "voxel_size"):
+        for name in ("max_error", "bpp", "voxel_size", "grid_size"):
             if (value := getattr(self, name)) is not None and not (
                 _is_number(value) and 1e-9 <= value <= 1e15
             ):
@@ -47,10 +50,17 @@ class Options:
             raise UsageError(f"--effort must be fast, default or max, not {self.effort!r}")
         if not isinstance(self.seed, int) or not 0 <= self.seed < 2**63:
             raise UsageError(f"--seed must be a whole number from 0, not {self.seed!r}")
+        if self.tile_rows is not None and not (
+            type(self.tile_rows) is int and self.tile_rows >= _LEAST_TILE_ROWS
+        ):
+            raise UsageError(
+                f"--tile-rows must be a whole number from {_LEAST_TILE_ROWS}, not {self.tile_rows!r}"
+            )
         if isinstance(self.fields, str):
             raise UsageError(f"fields must be a list of names, such as {self.fields.split(',')}")
         self._exclude("bpp", *_QUALITIES, "max_error")
         self._exclude("max_error", *_QUALITIES, "voxel_size")
+        self._exclude("grid_size", "voxel_size", "max_error")
         self._exclude("geometry_only", "fields", "color_quality")
 
     @property

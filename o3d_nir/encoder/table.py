@@ -17,6 +17,7 @@ from o3d_nir.encoder.multiscale_color import MultiscaleColorEncoder
 from o3d_nir.encoder.multiscale_geometry import MultiscaleGeometryEncoder
 from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.routes import Models
+from o3d_nir.encoder.settled import TileOptions
 from o3d_nir.encoder.snapping import voxelise
 from o3d_nir.progress import Progress
 
@@ -65,10 +66,15 @@ def pick_models(options: Options, lossy_geometry: bool, lossy_color: bool) -> Mo
     def pick(chosen: Any, default: Any, lossy: bool) -> Any:
         return chosen if chosen and (lossy or getattr(chosen, "codes_exactly", False)) else default
 
-    return Models(
+    models = Models(
         pick(options.geometry, _DEFAULT_MODELS.geometry, lossy_geometry),
         pick(options.attribute, _DEFAULT_MODELS.color, lossy_color),
     )
+    return options.settle(models) if isinstance(options, TileOptions) else models
+
+
+def left_out(rows: int) -> str:
+    return f"{rows:,} rows with no finite position were left out."
 
 
 def prepare(cloud: Cloud, options: Options, progress: Progress) -> Table:
@@ -83,7 +89,7 @@ def prepare(cloud: Cloud, options: Options, progress: Progress) -> Table:
         finite = np.all([np.isfinite(kept[axis]) for axis in AXES], axis=0)
         if not finite.all():
             kept, losses = kept.take(finite), losses | Loss.GEOMETRY
-            notes.append(f"{len(cloud) - len(kept):,} rows with no finite position were left out.")
+            notes.append(left_out(len(cloud) - len(kept)))
     grid = grid_of(kept, Fraction(str(options.voxel_size))) if options.voxel_size else None
     if grid:
         kept, losses = voxelise(kept, grid), losses | Loss.GEOMETRY

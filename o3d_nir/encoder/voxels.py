@@ -97,7 +97,11 @@ def _divide(voxels: Array, chosen: Array, count: int, pitch: Pitch) -> list[Arra
     return _divide(voxels, low, count // 2, pitch) + _divide(voxels, high, count - count // 2, pitch)
 
 
+def cell_edge(near: int, side: Fraction) -> int:
+    """The first voxel of the cell that starts nearest to the voxel `near`."""
+    return math.ceil(round(near / side) * side - Fraction(1, 2))
+
+
 def _cut(voxels: Array, chosen: Array, axis: int, near: int, pitch: Pitch) -> tuple[Array, Array]:
-    first_above = math.ceil(round(near / pitch[axis]) * pitch[axis] - Fraction(1, 2))
-    below = voxels[chosen, axis] < first_above
+    below = voxels[chosen, axis] < cell_edge(near, pitch[axis])
     return chosen[below], chosen[~below]

@@ -37,6 +37,11 @@ class Lattice:
     def octree(self, limit: int) -> Octree:
         return Octree(int(self._last.max()).bit_length(), limit, (self.pitch // VOXEL).bit_length() - 1)
 
+    def middles(self, keys: Array, levels: int) -> Array:
+        """(n, 3) voxels, one in the middle of each block of 2^`levels` cells a side, and inside the box."""
+        middles = ((2 * to_voxels(keys) + 1 << levels) * sides_of(self.pitch) // 2 - self._phase) // VOXEL
+        return np.asarray(middles.clip(0, self.box.extent - 1) + self.box.low)
+
     def frame(self, keys: Array, density: int, guessed: bool) -> Cells:
         """The cells as the upsampler sees them.
 

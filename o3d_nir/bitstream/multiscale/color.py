@@ -8,13 +8,15 @@ import numpy as np
 from o3d_nir.bitstream import wire
 from o3d_nir.bitstream.interface import Box, ModelId
 from o3d_nir.bitstream.multiscale import colorspace, filtering, splitting
+from o3d_nir.bitstream.multiscale.cells import Lattice
 from o3d_nir.bitstream.multiscale.hierarchy import Stage, build_stages, means_of
 from o3d_nir.bitstream.multiscale.network import Network
+from o3d_nir.bitstream.multiscale.upsampling import VOXEL
 from o3d_nir.cloud import Array
 from o3d_nir.kernels import arithmetic
 from o3d_nir.kernels.arithmetic import Coder, code_plain
 from o3d_nir.kernels.jit import kernel
-from o3d_nir.kernels.keys import to_keys
+from o3d_nir.kernels.keys import distinct, to_keys
 from o3d_nir.kernels.neighbours import FEATURES, Sweep
 from o3d_nir.kernels.trace import Trace
 
@@ -76,15 +78,25 @@ class ColorModel:
         return arithmetic.finish(coder), rgb
 
     def decode(self, payload: bytes, box: Box, voxels: Array) -> Array:
-        stages = build_stages(to_keys(voxels - box.low))
-        unknown = [np.zeros((1, 3), np.int16)] * (len(stages) + 1)
-        return self._walk(arithmetic.reader(payload), Source(stages, unknown))
+        return self._read(payload, to_keys(voxels - box.low), 0)
 
-    def _walk(self, coder: Coder, source: Source) -> Array:
+    def decode_coarse(self, payload: bytes, box: Box, voxels: Array, level: int) -> tuple[Array, Array]:
+        """The middle voxel of each cube of 2^`level` voxels a side, and its mean colour."""
+        cubes = distinct(to_keys(voxels - box.low >> level))
+        return Lattice(box, VOXEL).middles(cubes, level), self._read(
+            payload, to_keys(voxels - box.low), level
+        )
+
+    def _read(self, payload: bytes, keys: Array, level: int) -> Array:
+        stages = build_stages(keys)
+        unknown = [np.zeros((1, 3), np.int16)] * (len(stages) + 1)
+        return self._walk(arithmetic.reader(payload), Source(stages, unknown), 3 * level)
+
+    def _walk(self, coder: Coder, source: Source, last_stage: int = 0) -> Array:
         nodes = np.zeros((1, FEATURES), np.int32)
         _code_root(coder, source.means[-1], nodes)
         splitter = self.splitter.mlp.fork()
-        for number, stage in reversed(list(enumerate(source.stages))):
+        for number, stage in reversed(list(enumerate(source.stages))[last_stage:]):
             above, nodes = nodes, np.empty((len(stage.keys), FEATURES), np.int32)
             splitting.inherit(stage.parents, stage.weights, above, nodes)
             keys = np.append(stage.keys, _SENTINEL)

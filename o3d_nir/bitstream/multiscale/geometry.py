@@ -78,21 +78,37 @@ class GeometryModel:
         return (wire.uint(lattice.seams) if lattice.pitch > VOXEL else b"") + arithmetic.finish(coder)
 
     def decode(self, payload: bytes, box: Box, count: int) -> Array:
-        reader = wire.Reader(payload)
-        lattice = Lattice(box, self.pitch, reader.uint(63) if self.stages else 0)
-        room = count * (_EARLY_ROOM if len(self.stages) > 1 else 1)
-        coder, unknown = arithmetic.reader(reader.rest()), np.empty(0, np.int64)
-        keys = occupancy.code_octree(
-            coder, self.octree.mlp, self.rates, lattice.octree(room), unknown, Trace.off()
-        )
+        lattice, keys, _ = self._read_cells(payload, box, count, 0)
         if self.upsampler:
-            cells = self.last_cells(lattice, keys, room)
+            cells = self.last_cells(lattice, keys, self._room(count))
             keys = np.sort(
                 upsampling.upsample(self.upsampler.mlp, cells, self.stages[-1].selection, count)[0]
             )
         voxels = to_voxels(keys) + box.low
         wire.require(box.holds(voxels), "a voxel is outside its box")
         return voxels
+
+    def decode_coarse(self, payload: bytes, box: Box, count: int, level: int) -> Array:
+        """The middle voxels of the octree's nodes of about 2^`level` voxels a side, or of its cells."""
+        lattice, keys, unread = self._read_cells(payload, box, count, level)
+        return lattice.middles(keys, unread)
+
+    def _room(self, count: int) -> int:
+        return count * (_EARLY_ROOM if len(self.stages) > 1 else 1)
+
+    def _read_cells(self, payload: bytes, box: Box, count: int, level: int) -> tuple[Lattice, Array, int]:
+        """The lattice, its octree's nodes at `level`, and how many of the octree's levels lie below them."""
+        reader = wire.Reader(payload)
+        lattice = Lattice(box, self.pitch, reader.uint(63) if self.stages else 0)
+        tree = lattice.octree(self._room(count))
+        unread = min(max(level - tree.scale, 0), tree.levels)
+        top = tree._replace(levels=tree.levels - unread, scale=tree.scale + unread)
+        coder, unknown = arithmetic.reader(reader.rest()), np.empty(0, np.int64)
+        return (
+            lattice,
+            occupancy.code_octree(coder, self.octree.mlp, self.rates, top, unknown, Trace.off()),
+            unread,
+        )
 
     def last_cells(self, lattice: Lattice, keys: Array, room: int) -> Cells:
         """From the coded cells, through every stage but the last, to the cells that it starts from."""

@@ -1,0 +1,55 @@
+"""A coarse view of a stream, from the first levels of its multiscale models."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from o3d_nir.bitstream import decoder, wire
+from o3d_nir.bitstream.container import Chunk, Section, Stream
+from o3d_nir.bitstream.grid import columns_of
+from o3d_nir.bitstream.interface import Task
+from o3d_nir.bitstream.multiscale import color, geometry
+from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
+from o3d_nir.threads import parallel_map
+
+
+def has_levels(sections: Sequence[Section]) -> bool:
+    return any(section.model == geometry.MODEL for section in sections)
+
+
+def decode(stream: Stream, level: int, names: Sequence[str]) -> Cloud:
+    """A row for each cube of 2^`level` voxels, with the fields in `names`: positions, and perhaps colour."""
+    header = stream.header
+    decoder.check_size(stream.rows, header.dtypes)
+    colored = len(names) > len(AXES)
+    chunks = parallel_map(
+        partial(_coarse, stream, decoder.load_models(stream), level, colored), stream.chunks
+    )
+    return Cloud({name: np.concatenate([chunk[name] for chunk in chunks]) for name in names}, header.scaling)
+
+
+def _coarse(stream: Stream, models: list[Any], level: int, colored: bool, chunk: Chunk) -> dict[str, Array]:
+    header = stream.header
+    coded = {
+        section.model: (model, payload)
+        for section, model, payload in zip(stream.sections, models, chunk.payloads, strict=True)
+        if model and payload is not None and section.task in (Task.GEOMETRY, Task.COLOR)
+    }
+    if geometry.MODEL not in coded or (colored and color.MODEL not in coded):
+        # Strays, and the rare tile that went another way, are thinned as much as a surface would be.
+        fields = decoder.decode_chunk(stream, models, chunk).fields
+        return {name: column[:: 4**level] for name, column in fields.items()}
+    (model, payload), box = coded[geometry.MODEL], wire.present(chunk.box, "a chunk lacks its box")
+    if not colored:
+        return columns_of(
+            model.decode_coarse(payload, box, chunk.rows, level), AXES, header.grid, header.dtypes
+        )
+    # Colour is weighted by the voxels under each node, so it needs them all.
+    voxels = model.decode(payload, box, chunk.rows)
+    wire.require(len(voxels) == chunk.rows, "a chunk has other rows than it declares")
+    model, payload = coded[color.MODEL]
+    centres, rgb = model.decode_coarse(payload, box, voxels, level)
+    colors = columns_of(rgb, CHANNELS, (header.color_scale,) * 3, header.dtypes)
+    return columns_of(centres, AXES, header.grid, header.dtypes) | colors

@@ -1,0 +1,258 @@
+"""Turns the files of one folder into those of another, each as a task of its own, and resumes.
+
+A task writes into a folder of its own. Only this process gives outputs their names, so a task that Dask
+repeats, or that outlives a killed run, harms nothing.
+"""
+
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+
+from o3d_nir.errors import InputError, NirError, UsageError
+from o3d_nir.files import atomic_output, reporting
+from o3d_nir.jobs.journal import Journal, Record, digest_of_files, digest_of_text
+from o3d_nir.jobs.survey import WORK, Tree
+from o3d_nir.jobs.workers import IN_PROCESS, Workers
+from o3d_nir.progress import Progress, silent
+from o3d_nir.threads import parallel_map
+
+Convert = Callable[[Path, Path, Progress, Workers], object]
+"""Makes the second file, and any side file, from the first."""
+
+
+@dataclass(frozen=True)
+class Item:
+    """`paths` are the file `name` and its side file. With no `convert`, it is copied.
+
+    A `huge` file is converted from this process, which hands its tiles to the workers.
+    """
+
+    name: str
+    output: str
+    paths: tuple[Path, ...]
+    convert: Convert | None = None
+    settings: str = ""
+    huge: bool = False
+
+
+@dataclass(frozen=True)
+class FolderSummary:
+    """The counts are of files, and the bytes are of those that this run coded."""
+
+    coded: int = 0
+    copied: int = 0
+    up_to_date: int = 0
+    failures: tuple[str, ...] = ()
+    bytes_in: int = 0
+    bytes_out: int = 0
+    seconds: float = 0.0
+    notes: tuple[str, ...] = ()
+
+
+class _Made(NamedTuple):
+    """`outputs` has the digest of each file that lies in `folder`."""
+
+    item: Item
+    folder: Path
+    content: str = ""
+    outputs: dict[str, str] = {}  # noqa: RUF012
+    failure: str = ""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`source` and `target` are absolute."""
+
+    source: Path
+    target: Path
+    journal: Journal
+    force: bool
+    grid_size: float | None = None
+
+    def run(
+        self, tree: Tree, items: Sequence[Item], stage: str, progress: Progress, pool: Workers
+    ) -> FolderSummary:
+        start = time.perf_counter()
+        _refuse_collisions(tree, items)
+        left = [
+            item for item, done in zip(items, parallel_map(self._is_done, items), strict=True) if not done
+        ]
+        for item in left:
+            self._check_free(item, item.output)
+        summary = FolderSummary(up_to_date=len(items) - len(left), failures=tuple(tree.failures))
+        sizes = {item.name: sum(map(_size, item.paths)) for item in left}
+        done, total = 0, max(sum(sizes.values()), 1)
+        owners = {item.output: item.name for item in items}
+
+        def within(item: Item) -> Progress:
+            return lambda _, step, steps: progress(
+                stage, done + sizes[item.name] * step // (steps + 1), total
+            )
+
+        with self._work_folder(tree) as work:
+            progress(stage, 0, total)
+            small = pool.map(partial(_make, work), [item for item in left if not item.huge], ordered=False)
+            for made in chain(small, (_make(work, item, within(item), pool) for item in left if item.huge)):
+                try:
+                    written = self._adopt(made, owners)
+                except InputError as error:
+                    summary = replace(summary, failures=(*summary.failures, str(error)))
+                else:
+                    summary = _counted(summary, made.item, sizes[made.item.name], written)
+                shutil.rmtree(made.folder, ignore_errors=True)
+                done += sizes[made.item.name]
+                progress(stage, done, total)
+            self.journal.tidy()
+        progress(stage, total, total)
+        return replace(summary, failures=tuple(sorted(summary.failures)), seconds=time.perf_counter() - start)
+
+    @property
+    def _origin(self) -> str:
+        return digest_of_text(str(self.source.resolve()))
+
+    def _is_done(self, item: Item) -> bool:
+        record = self.journal.records.get(item.name)
+        try:
+            return bool(
+                record
+                and (record.settings, record.content) == (item.settings, digest_of_files(item.paths))
+                and all(
+                    digest_of_files([self.target / name]) == digest for name, digest in record.outputs.items()
+                )
+            )
+        except InputError:
+            return False
+
+    def _check_free(self, item: Item, name: str) -> None:
+        """Only what a run on this same input folder wrote is replaced unasked."""
+        path = self.target / name
+        if path.is_dir():
+            raise InputError(f"cannot write {path}: it is a folder")
+        if self.force or not os.path.lexists(path):
+            return
+        record = self.journal.written.get((name, digest_of_files([path])))
+        if not record and name.endswith(".nir") and item.convert:  # nobody edits a stream: it is damaged
+            record = self.journal.records.get(item.name)
+        if not record or record.name != item.name:
+            raise InputError(
+                f"{path} exists, and is not as an earlier run left it; pass --force to replace it"
+            )
+        if record.origin != self._origin:
+            raise InputError(f"{path} was made from another folder; pass --force to replace it")
+
+    def _adopt(self, made: _Made, owners: dict[str, str]) -> int:
+        """Give a task's outputs their names. Returns their bytes."""
+        item = made.item
+        if made.failure:
+            raise InputError(made.failure)
+        for name in made.outputs:
+            if (owner := owners.setdefault(name, item.name)) != item.name:
+                raise _collision(owner, item.name, name)
+            self._check_free(item, name)
+        earlier = self.journal.records.get(item.name)
+        # What the file became before, such as labels that it has since lost, would pass for part of it.
+        for name, digest in earlier.outputs.items() if earlier else ():
+            path = self.target / name
+            if name not in owners and path.is_file() and digest_of_files([path]) == digest:
+                path.unlink()
+        self.journal.add(
+            Record(item.name, self._origin, made.content, item.settings, made.outputs, self.grid_size)
+        )
+        for name in made.outputs:
+            with reporting("write", self.target / name):
+                (self.target / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(made.folder / name, self.target / name, copy_function=_copy)
+        return sum(_size(self.target / name) for name in made.outputs)
+
+    @contextmanager
+    def _work_folder(self, tree: Tree) -> Iterator[Path]:
+        work = self.target / WORK
+        for folder in (work, self.journal.path.parent, *(self.target / name for name in tree.folders)):
+            with reporting("write", folder):
+                folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(work / "lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"another run is writing {self.target}; wait for it") from None
+        try:
+            with lock:
+                for stale in work.glob("task-*"):
+                    shutil.rmtree(stale, ignore_errors=True)
+                yield work
+        finally:
+            shutil.rmtree(work, ignore_errors=True)
+
+
+def _make(work: Path, item: Item, progress: Progress = silent, pool: Workers = IN_PROCESS) -> _Made:
+    """The task. Whatever is wrong with one file must not stop the others."""
+    if not work.is_dir():
+        raise NirError(
+            f"a worker cannot see {work.parent}; all hosts must share the folders under these names"
+        )
+    folder = work / f"task-{secrets.token_hex(8)}"
+    try:
+        content = digest_of_files(item.paths)
+        output = folder / item.output
+        output.parent.mkdir(parents=True)
+        if item.convert:
+            item.convert(item.paths[0], output, progress, pool)
+        else:
+            _copy(item.paths[0], output)
+        made = sorted(path for path in folder.rglob("*") if path.is_file())
+        outputs = {path.relative_to(folder).as_posix(): digest_of_files([path]) for path in made}
+        return _Made(item, folder, content, outputs)
+    except (UsageError, futures.BrokenExecutor, futures.CancelledError):
+        raise
+    except Exception as error:
+        cause = str(error) if isinstance(error, NirError | OSError) else repr(error)
+        cause = cause.replace(str(folder), str(work.parent))
+        return _Made(
+            item, folder, failure=cause if str(item.paths[0]) in cause else f"{item.paths[0]}: {cause}"
+        )
+
+
+def _copy(source: Path | str, target: Path | str) -> None:
+    with (
+        reporting("read", source),
+        Path(source).open("rb") as file,
+        atomic_output(target, force=True) as copy,
+    ):
+        shutil.copyfileobj(file, copy)
+    shutil.copystat(source, target)
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _counted(summary: FolderSummary, item: Item, read: int, written: int) -> FolderSummary:
+    if not item.convert:
+        return replace(summary, copied=summary.copied + 1)
+    return replace(
+        summary,
+        coded=summary.coded + 1,
+        bytes_in=summary.bytes_in + read,
+        bytes_out=summary.bytes_out + written,
+    )
+
+
+def _refuse_collisions(tree: Tree, items: Sequence[Item]) -> None:
+    owners = {name: name for name in tree.folders}
+    for item in items:
+        if (owner := owners.setdefault(item.output, item.name)) != item.name:
+            raise _collision(owner, item.name, item.output)
+
+
+def _collision(first: str, second: str, output: str) -> InputError:
+    return InputError(f"{first} and {second} would both become {output}; rename one")

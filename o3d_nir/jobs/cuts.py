@@ -1,0 +1,91 @@
+"""Divides space into regions with about equal shares of a cloud, and sorts its rows into them on disk."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from o3d_nir.bitstream.grid import MAX_VOXEL
+from o3d_nir.bitstream.interface import Box
+from o3d_nir.cloud import Array, Cloud
+from o3d_nir.encoder.interface import Pitch
+from o3d_nir.encoder.voxels import cell_edge
+
+_EVERYWHERE = Box((-MAX_VOXEL,) * 3, (MAX_VOXEL,) * 3)
+
+
+class Cut(NamedTuple):
+    """Voxels from `edge` on along `axis` lie `above`. A side that is not cut again is a region."""
+
+    axis: int
+    edge: int
+    below: "Cut | Box"
+    above: "Cut | Box"
+
+
+def plan_cuts(sample: Array, count: int, pitch: Pitch, region: Box = _EVERYWHERE) -> Cut | Box:
+    """Up to `count` regions for a sample of (n, 3) voxels. No cut splits a cell of `pitch`."""
+    if count < 2 or len(sample) < 2:
+        return region
+    rank = len(sample) * (count // 2) // count
+    ordered = np.sort(sample, axis=0)
+    # Strays must not decide which axis is longest.
+    spans = ordered[len(sample) * 19 // 20] - ordered[len(sample) // 20]
+    tried = []
+    for axis in np.argsort(-spans, kind="stable").tolist():
+        edge = cell_edge(int(ordered[rank, axis]), pitch[axis])
+        lower = int(np.searchsorted(ordered[:, axis], edge))
+        if 0 < lower < len(sample):
+            tried.append((max(abs(lower - rank), rank // 4), len(tried), axis, edge, lower))
+    if not tried:
+        return region
+    *_, axis, edge, lower = min(tried)
+    share = min(max(round(count * lower / len(sample)), 1), count - 1)
+    below = sample[:, axis] < edge
+    return Cut(
+        axis,
+        edge,
+        plan_cuts(sample[below], share, pitch, Box(region.low, _with(region.high, axis, edge - 1))),
+        plan_cuts(sample[~below], count - share, pitch, Box(_with(region.low, axis, edge), region.high)),
+    )
+
+
+def divide(cut: Cut | Box, voxels: Array, rows: Array) -> Iterator[tuple[Box, Array]]:
+    """Every region in turn, with those of the ascending `rows` whose voxels lie in it."""
+    if isinstance(cut, Box):
+        yield cut, rows
+        return
+    below = voxels[rows, cut.axis] < cut.edge
+    yield from divide(cut.below, voxels, rows[below])
+    yield from divide(cut.above, voxels, rows[~below])
+
+
+def _with(corner: tuple[int, ...], axis: int, value: int) -> tuple[int, ...]:
+    return (*corner[:axis], value, *corner[axis + 1 :])
+
+
+@dataclass
+class Buckets:
+    """Rows like those of `head`, kept by region in one scratch file, as blocks of (offset, rows)."""
+
+    head: Cloud
+    file: BinaryIO
+    blocks: dict[Box, list[tuple[int, int]]] = field(default_factory=dict)
+
+    def add(self, region: Box, cloud: Cloud) -> None:
+        blocks = self.blocks.setdefault(region, [])
+        if len(cloud):
+            blocks.append((self.file.tell(), len(cloud)))
+            self.file.writelines(column.data for column in cloud.fields.values())
+
+    def read(self, region: Box) -> Iterator[Cloud]:
+        """The region's blocks, once all have been added."""
+        for offset, rows in self.blocks[region]:
+            self.file.seek(offset)
+            yield self.head.with_fields(
+                {
+                    name: np.frombuffer(self.file.read(rows * kind.itemsize), kind)
+                    for name, kind in self.head.dtypes
+                }
+            )

@@ -1,0 +1,108 @@
+"""From a stream to a file, or to as much of a cloud as a viewer needs, a tile at a time."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from o3d_nir import formats
+from o3d_nir.bitstream.index import Index, Tile, open_index
+from o3d_nir.bitstream.interface import Task
+from o3d_nir.bitstream.levels import has_levels
+from o3d_nir.bitstream.request import MAX_LEVEL, Request, joined
+from o3d_nir.cloud import CHANNELS, Cloud
+from o3d_nir.errors import UsageError
+from o3d_nir.files import PathLike, check_output, is_nir
+from o3d_nir.jobs.workers import IN_PROCESS, Workers
+from o3d_nir.progress import Progress, silent
+
+_PIECE_ROWS = 1 << 19
+_LAST_COLORED_LEVEL = 2
+
+
+@dataclass(frozen=True)
+class Restored:
+    """The rows that were written, and how many of the stream's chunks were read for them."""
+
+    rows: int
+    chunks_read: int
+    chunks: int
+    seconds: float
+    notes: tuple[str, ...]
+
+
+def decode_path(
+    source: PathLike,
+    target: PathLike,
+    request: Request,
+    progress: Progress = silent,
+    pool: Workers = IN_PROCESS,
+    *,
+    force: bool = False,
+) -> Restored:
+    start = time.perf_counter()
+    check_output(target, force)
+    with open_index(source) as index:
+        tiles = request.tiles(index)
+        pieces = _pieces(index, tiles, request, progress, pool)
+        rows = formats.write_pieces(target, pieces, index.rows if request.keeps_rows else None, force=force)
+    read, chunks = (sum(len(tile.entries) for tile in some) for some in (tiles, index.tiles))
+    notes = []
+    if request.box and read == chunks:
+        notes.append("The whole stream had to be read: each of its chunks may hold points in the box.")
+    if request.box and not rows:
+        notes.append("The box holds no point.")
+    return Restored(rows, read, chunks, time.perf_counter() - start, tuple(notes))
+
+
+def count_rows(path: PathLike) -> int:
+    if not is_nir(path):
+        return formats.open_table(path, points_only=True).rows
+    with open_index(path) as index:
+        return index.rows
+
+
+def preview(path: PathLike, rows: int, points_only: bool, progress: Progress, pool: Workers) -> Cloud:
+    """At most `rows` rows: a coarse level where there is one, and otherwise rows taken evenly."""
+    if type(rows) is not int or rows < 1:
+        raise UsageError(f"rows must be a whole number from 1, not {rows!r}")
+    if not is_nir(path):
+        table = formats.open_table(path, points_only=points_only)
+        return table.whole() if table.rows <= rows else _thinned(table.pieces(_PIECE_ROWS), rows)
+    with open_index(path) as index:
+        if index.rows <= rows:
+            return Request().decode_all(index)
+        request = Request()
+        if has_levels(index.sections):
+            # A surface loses three rows in four a level. Colour costs the whole geometry's time.
+            level = next((level for level in range(MAX_LEVEL) if index.rows <= rows * 4**level), MAX_LEVEL)
+            colored = level <= _LAST_COLORED_LEVEL and any(
+                section.task == Task.COLOR for section in index.sections
+            )
+            request = Request.of(level=level, fields=CHANNELS if colored else ())
+        return _thinned(_pieces(index, request.tiles(index), request, progress, pool), rows)
+
+
+def _pieces(
+    index: Index, tiles: Sequence[Tile], request: Request, progress: Progress, pool: Workers
+) -> Iterator[Cloud]:
+    head = request.head(index.header)
+    progress("decoding", 0, len(tiles))
+    for done, cloud in enumerate(pool.map(request.decode, map(index.load, tiles)), 1):
+        yield head.with_fields(cloud.fields)
+        progress("decoding", done, len(tiles))
+    if not tiles:
+        yield head
+
+
+def _thinned(pieces: Iterator[Cloud], most: int) -> Cloud:
+    """A random share of the rows, which halves whenever they grow too many. A stride would draw stripes."""
+    rng, share = np.random.default_rng(0), 1.0
+    kept: list[Cloud] = []
+    for piece in pieces:
+        kept.append(piece.take(rng.random(len(piece)) < share))
+        while sum(map(len, kept)) > 2 * most:
+            kept, share = [part.take(rng.random(len(part)) < 0.5) for part in kept], share / 2
+    cloud = joined(kept[0].take(slice(0)), kept)
+    return cloud.take(np.sort(rng.permutation(len(cloud))[:most]))

@@ -1,0 +1,62 @@
+"""One grid for all the clouds of a folder, so that their decoded points agree with each other."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import median_low
+
+import numpy as np
+
+from o3d_nir import formats
+from o3d_nir.cloud import Cloud
+from o3d_nir.encoder.grids import suited_grid, voxel_side
+from o3d_nir.encoder.options import Options
+from o3d_nir.errors import InputError, NirError
+from o3d_nir.formats.table import Table
+
+_SURVEYED, _SURVEYED_ROWS = 32, 500_000
+_LEAST_ROWS = 64
+_COARSEST = 8
+"""How many times coarser than a cloud's own grid its folder's may be."""
+
+
+def needs_grid(options: Options) -> bool:
+    return options.moves_points and not (options.voxel_size or options.grid_size)
+
+
+def with_one_grid(options: Options, count: int, load: Callable[[int], Cloud]) -> Options:
+    """`options` with the `grid_size` that suits `count` clouds. One that cannot be loaded has no say."""
+    if not needs_grid(options):
+        return options
+    sides = []
+    for i in np.linspace(0, count - 1, min(count, _SURVEYED)).round().astype(int).tolist():
+        try:
+            sides += filter(None, [_own_side(load(i))])
+        except NirError:
+            continue
+    # Too fine a grid costs bytes, but too coarse a one costs the cloud.
+    sides = [side for side in sides if side <= 4 * min(sides)]
+    return replace(options, grid_size=median_low(sides)) if sides else options
+
+
+def with_grid_of_files(options: Options, paths: Sequence[Path], points_only: bool) -> Options:
+    return with_one_grid(
+        options, len(paths), lambda i: _start(formats.open_table(paths[i], points_only=points_only))
+    )
+
+
+def check_grid_of_table(table: Table, grid_size: float) -> None:
+    """Refuse a cloud that its folder's grid would crush, such as one in other units."""
+    if (side := _own_side(_start(table))) and grid_size > _COARSEST * side:
+        raise InputError(
+            f"the folder's grid of {grid_size:g} is too coarse for points {side:g} apart; "
+            "encode this file apart, or choose a --grid-size"
+        )
+
+
+def _start(table: Table) -> Cloud:
+    return next(table.pieces(_SURVEYED_ROWS))
+
+
+def _own_side(cloud: Cloud) -> float | None:
+    return voxel_side(cloud, suited_grid(cloud)[0]) if len(cloud) >= _LEAST_ROWS else None

@@ -1,0 +1,204 @@
+"""Encodes a cloud of any size in tiles, holding only a few at once.
+
+Where the order is kept, a tile is a run of rows, so the order costs no more than it would anyway. Where it
+is free, a tile is a region of space. The tiles depend on the cloud and the options alone.
+"""
+
+import math
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from o3d_nir.bitstream.container import Header, Stream
+from o3d_nir.bitstream.grid import Grid, in_range, voxels_of
+from o3d_nir.bitstream.index import Joiner
+from o3d_nir.bitstream.interface import Box
+from o3d_nir.bitstream.request import joined
+from o3d_nir.cloud import Cloud, Source
+from o3d_nir.encoder.encode import encode_cloud
+from o3d_nir.encoder.grids import grid_of, suited_grid, voxel_side
+from o3d_nir.encoder.interface import UNIT_PITCH, Pitch
+from o3d_nir.encoder.options import Options
+from o3d_nir.encoder.table import left_out, pick_models, prepare
+from o3d_nir.errors import InputError
+from o3d_nir.formats.table import Table
+from o3d_nir.jobs.cuts import Buckets, divide, plan_cuts
+from o3d_nir.jobs.one_grid import needs_grid
+from o3d_nir.jobs.tile import CodedTile, Piece, encode_tile, settle
+from o3d_nir.jobs.workers import Workers
+from o3d_nir.progress import Progress, silent
+from o3d_nir.summary import Measured
+
+_BLOCKS = 8
+"""The networks are fitted to this many blocks from all over the cloud, which are a tile's worth together."""
+
+_SCATTERED, _SCATTERED_A_TILE = 1 << 17, 1024
+_MOST_TRIES, _CLOSE = 4, 0.95
+
+
+class Tiled(NamedTuple):
+    joiner: Joiner
+    rows: int
+    measured: list[Measured]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Tiler:
+    """Scratch files go in the folder `scratch`, have no names, and last as long as `files`."""
+
+    table: Table
+    options: Options
+    tile_rows: int
+    progress: Progress
+    pool: Workers
+    scratch: Path | None
+    files: ExitStack
+
+    def encode(self, measure: bool) -> Tiled:
+        options = self.options
+        header = Stream.from_bytes(encode_cloud(self.table.head, options).data).header
+        if options.effort == "fast" and not (options.moves_points or options.color_quality):
+            return self._encode_tiles(header, options, None, measure)
+        sample = self._sample()
+        if needs_grid(options):
+            options = replace(options, grid_size=voxel_side(sample, suited_grid(sample)[0]))
+        if not options.bpp:
+            return self._encode_tiles(header, settle(sample, options, self.progress), sample, measure)
+        # The sample's rate is only near the cloud's, so the aim is corrected by what the tiles came to.
+        budget, aim = int(options.bpp * self.table.rows / 8), 0.985 * options.bpp
+        tries = []
+        for _ in range(_MOST_TRIES):
+            settled = settle(sample, replace(options, bpp=aim), self.progress)
+            tries.append(self._encode_tiles(header, settled, sample, measure))
+            size = tries[-1].joiner.size
+            if _CLOSE * budget <= size <= budget or size in [tried.joiner.size for tried in tries[:-1]]:
+                break
+            aim *= 0.98 * budget / size
+        if fitting := [tried for tried in tries if tried.joiner.size <= budget]:
+            return max(fitting, key=lambda tried: tried.joiner.size)
+        least = 8 * min(tried.joiner.size for tried in tries) / self.table.rows
+        raise InputError(f"--bpp is too low: the least that was found for this cloud is {least + 0.0005:.3f}")
+
+    @property
+    def _distorts(self) -> bool:
+        return bool(self.options.moves_points or self.options.color_quality or self.options.max_error)
+
+    @cached_property
+    def _count(self) -> int:
+        return math.ceil(self.table.rows / self.tile_rows)
+
+    @cached_property
+    def _head(self) -> Cloud:
+        """What a tile is, with no rows."""
+        return replace(prepare(self.table.head, self.options, silent).cloud, source=Source())
+
+    def _read(self, rows: int, stage: str = "") -> Iterator[Cloud]:
+        done = 0
+        for piece in self.table.pieces(rows):
+            yield self._head.with_fields({name: piece[name] for name in self._head.fields})
+            done += len(piece)
+            if stage:
+                self.progress(stage, done, self.table.rows)
+
+    @cached_property
+    def _scattered(self) -> Cloud:
+        """The positions of rows drawn from the whole table, enough to place the cuts."""
+        wanted = max(_SCATTERED, _SCATTERED_A_TILE * self._count) / self.table.rows
+        rng = np.random.default_rng(0)
+        pieces = (piece.select(()) for piece in self._read(self.tile_rows, "surveying"))
+        return joined(
+            self._head.select(()), [piece.take(rng.random(len(piece)) < wanted) for piece in pieces]
+        )
+
+    def _by_region(
+        self, grid: Grid, count: int, pitch: Pitch, stage: str
+    ) -> Iterator[Iterator[tuple[Box, Cloud]]]:
+        """For each piece of the table, its rows in each of about `count` regions."""
+        voxels = voxels_of(self._scattered, grid)
+        cuts = plan_cuts(voxels[in_range(voxels)], count, pitch)
+        for piece in self._read(self.tile_rows, stage):
+            regions = divide(cuts, voxels_of(piece, grid), np.arange(len(piece)))
+            yield ((region, piece.take(rows)) for region, rows in regions)
+
+    def _sample(self) -> Cloud:
+        """Blocks at the cloud's full density, which is what the models will meet."""
+        if self.options.keeps_order:
+            runs = self._read(math.ceil(self.table.rows / self._count / _BLOCKS), "sampling")
+            return joined(self._head, list(islice(runs, self._count // 2, None, self._count)))
+        blocks: list[Cloud] = []
+        for piece in self._by_region(
+            suited_grid(self._scattered)[0], _BLOCKS * self._count, UNIT_PITCH, "sampling"
+        ):
+            regions = [cloud for _, cloud in piece]
+            step = max(round(len(regions) / _BLOCKS), 1)
+            if sum(map(len, blocks)) < 2 * self.tile_rows:
+                blocks += regions[step // 2 :: step]
+        return joined(self._head, blocks)
+
+    def _regions(self, options: Options, sample: Cloud | None) -> Iterator[Piece]:
+        quality = options.geometry_quality or options.quality
+        if options.voxel_size:
+            grid = grid_of(self._head, Fraction(str(options.voxel_size)))
+        else:
+            grid = suited_grid(sample or self._scattered, options.grid_size)[0]
+        pitch = pick_models(options, True, False).geometry.pitch(quality) if quality else UNIT_PITCH
+        with tempfile.TemporaryFile(dir=self.scratch) as file:
+            buckets = Buckets(self._head, file)
+            for piece in self._by_region(grid, self._count, pitch, "sorting into tiles"):
+                for region, cloud in piece:
+                    buckets.add(region, cloud)
+            for region in buckets.blocks:
+                yield from (Piece(cloud, region) for cloud in self._gathered(buckets.read(region)))
+
+    def _gathered(self, blocks: Iterator[Cloud]) -> Iterator[Cloud]:
+        """A region's rows, in several tiles only if they are heaped where no cut can part them."""
+        run: list[Cloud] = []
+        for block in blocks:
+            run.append(block)
+            if sum(map(len, run)) > 2 * self.tile_rows and self.options.voxel_size:
+                run = [prepare(joined(self._head, run), self.options, silent).cloud]
+            if sum(map(len, run)) > 2 * self.tile_rows:
+                yield joined(self._head, run)
+                run = []
+        if run:
+            yield joined(self._head, run)
+
+    def _encode_tiles(self, header: Header, options: Options, sample: Cloud | None, measure: bool) -> Tiled:
+        if options.keeps_order:
+            pieces: Iterator[Piece] = map(Piece, self._read(math.ceil(self.table.rows / self._count)))
+        else:
+            pieces = self._regions(options, sample)
+        joiner = Joiner(header, self._scratch_file())
+        tiles, rows = [], 0
+        for tile in self.pool.map(partial(encode_tile, options, measure and self._distorts), pieces):
+            joiner.add(tile.stream, tile.bounds)
+            rows += tile.stream.rows
+            tiles.append(replace(tile, stream=replace(tile.stream, sections=(), chunks=())))
+            self.progress("encoding tiles", min(len(tiles), self._count - 1), self._count)
+        self.progress("encoding tiles", self._count, self._count)
+        return Tiled(joiner, rows, [tile.measured for tile in tiles if tile.measured], _notes(tiles))
+
+    def _scratch_file(self) -> BinaryIO:
+        return self.files.enter_context(tempfile.TemporaryFile(dir=self.scratch))
+
+
+def _notes(tiles: Sequence[CodedTile]) -> tuple[str, ...]:
+    """What is true of every tile, with the first one's figures."""
+    gists = [{re.sub(r"\d+", "", note) for note in tile.notes} for tile in tiles]
+    common = [note for note in tiles[0].notes if all(re.sub(r"\d+", "", note) in gist for gist in gists)]
+    dropped = sum(tile.dropped for tile in tiles)
+    return (
+        f"The cloud was coded in {len(tiles):,} tiles.",
+        *([left_out(dropped)] if dropped else []),
+        *common,
+    )

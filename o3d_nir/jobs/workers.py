@@ -1,0 +1,150 @@
+"""Where independent tasks run: in this process, in local ones, or on a Dask cluster."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from typing import TypeVar
+
+from o3d_nir.errors import NirError, UsageError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_WORKER_BYTES = 5 << 29
+"""What a worker takes while it fits networks to a million coloured points."""
+
+_MOST_HELD = 64
+"""The most items and results of an ordered map that wait in this process, however large the cluster."""
+
+_PATIENCE = 30  # seconds
+
+
+@dataclass(frozen=True)
+class Workers:
+    """An executor, or None for this process. `width` tells how many tasks it can run at once."""
+
+    executor: futures.Executor | None = None
+    width: Callable[[], int] = lambda: 1
+    local: bool = True
+
+    def map(self, function: Callable[[T], R], items: Iterable[T], *, ordered: bool = True) -> Iterator[R]:
+        """Each item's result. Items are drawn only as workers come free, so few are in memory at once."""
+        items = iter(items)
+        first = list(islice(items, 2))
+        # One task cannot use a second process, and here it has all the threads.
+        alone = self.local and len(first) < 2
+        items = chain(iter(first), items)
+        del first
+        if self.executor is None or alone:
+            yield from map(function, items)
+            return
+        pending: list[futures.Future[R]] = []
+        while True:
+            room = min(2 * self.width(), _MOST_HELD) if ordered else 4 * self.width()
+            # As a partial, an item is opaque to Dask, which would search it for tasks.
+            drawn = islice(items, max(room - len(pending), 0))
+            pending += [self.executor.submit(partial(function, item)) for item in drawn]
+            if not pending:
+                return
+            done = pending[0] if ordered else next(futures.as_completed(pending))
+            pending.remove(done)
+            yield done.result()
+
+
+IN_PROCESS = Workers()
+
+
+@contextmanager
+def start_workers(workers: int | None = None, scheduler: str | None = None) -> Iterator[Workers]:
+    """By default a process for each core that has memory to go with it. They start when they are needed."""
+    if workers is not None and (type(workers) is not int or not 1 <= workers <= 1024):
+        raise UsageError(f"--workers must be a whole number from 1 to 1024, not {workers!r}")
+    if scheduler is not None and workers is not None:
+        raise UsageError("--workers cannot be combined with --scheduler, which has its own workers")
+    if workers == 1:
+        yield IN_PROCESS
+        return
+    with _local(workers) if scheduler is None else _cluster(scheduler) as pool:
+        yield pool
+
+
+@contextmanager
+def _local(workers: int | None) -> Iterator[Workers]:
+    import loky
+    import numba
+    import psutil
+
+    cores = min(loky.cpu_count(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    count = workers or min(cores, psutil.virtual_memory().available // _WORKER_BYTES)
+    if count < 2:
+        yield IN_PROCESS
+        return
+    threads = str(max(cores // count, 1))
+    env = {f"{pool}_NUM_THREADS": threads for pool in ("NUMBA", "OMP", "OPENBLAS", "RAYON")}
+    # loky would take the loading of torch for a leak, and restart the worker.
+    env["LOKY_MAX_MEMORY_LEAK_SIZE"] = str(2 * _WORKER_BYTES)
+    executor = loky.ProcessPoolExecutor(count, initializer=_follow, initargs=(os.getpid(),), env=env)
+    try:
+        yield Workers(executor, lambda: count)
+    except futures.BrokenExecutor as error:
+        raise NirError("a worker was killed, perhaps for want of memory; try fewer --workers") from error
+    except BaseException:
+        executor.shutdown(kill_workers=True)
+        raise
+    finally:
+        executor.shutdown()
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
+    import psutil
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while any(process.pid == parent for process in psutil.Process().parents()):
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Workers]:
+    try:
+        import dask
+        import distributed
+    except ImportError as error:
+        raise UsageError('--scheduler needs Dask: pip install "o3d-nir[cluster]"') from error
+    # Given no address, Dask would start a cluster of its own.
+    if not isinstance(address, str) or ":" not in address:
+        raise UsageError(f"--scheduler takes an address such as tcp://127.0.0.1:8786, not {address!r}")
+    try:
+        client = distributed.Client(address, timeout=_PATIENCE / 3, set_as_default=False)
+    except ValueError as error:
+        raise UsageError(f"--scheduler cannot be {address!r}: {error}") from error
+    except OSError as error:
+        raise NirError(f"no Dask scheduler answers at {address}") from error
+
+    def width() -> int:
+        return max(sum(client.nthreads().values()), 1)
+
+    # A tile travels inside its task, by design.
+    with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}):
+        try:
+            client.wait_for_workers(1, timeout=_PATIENCE)
+        except TimeoutError as error:
+            raise NirError(f"the Dask scheduler at {address} has no workers; start some") from error
+        try:
+            yield Workers(client.get_executor(pure=False), width, local=False)
+        except distributed.KilledWorker as error:
+            raise NirError("a task killed several Dask workers, perhaps for want of memory") from error
+        except (futures.CancelledError, distributed.comm.CommClosedError) as error:
+            raise NirError(f"the Dask scheduler at {address} went away") from error

@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 import msgspec
 import yaml
@@ -41,6 +41,12 @@ class PipelineSettings:
     main_log_dir: str = "./logs"
     train_sum_dir: str = "./train_log"
     qualities: tuple[float, ...] = ()
+    max_errors: tuple[float, ...] = ()
+    test_on: Literal["test", "validation", "training", "all"] = "test"
+    workers: int | None = None
+    scheduler: str | None = None
+    pictures: Annotated[int, msgspec.Meta(ge=0)] = 0
+    backend: Literal["torch", "pytorch3d"] = "torch"
     force: bool = False
 
 
@@ -80,7 +86,7 @@ def config_names() -> list[str]:
 def read_config(source: str | Path | None) -> dict[str, Section]:
     """The three sections of a config, given by its path or by the name of one that comes with the package."""
     if source is None:
-        return {name: {} for name in SECTIONS}
+        return sections_of({})
     path = Path(source)
     if not path.is_file():
         if str(source) not in config_names():
@@ -88,6 +94,10 @@ def read_config(source: str | Path | None) -> dict[str, Section]:
         path = CONFIGS / f"{source}.yml"
     document = read_section(path)
     check_keys(document, SECTIONS, "section ")
+    return sections_of(document)
+
+
+def sections_of(document: Keys) -> dict[str, Section]:
     return {name: _mapping(document.get(name), name) for name in SECTIONS}
 
 
@@ -181,7 +191,7 @@ def check_keys(keys: Iterable[Any], known: Collection[str], label: str) -> None:
 
 def _convert(kind: Any, keys: Keys, where: str) -> Section:
     check_keys(keys, [field.name for field in fields(kind)], f"key {where}.")
-    hints, defaults = get_type_hints(kind), {field.name: field.default for field in fields(kind)}
+    hints, defaults = get_type_hints(kind, include_extras=True), {f.name: f.default for f in fields(kind)}
     return {key: _typed(value, hints[key], defaults[key], f"{where}.{key}") for key, value in keys.items()}
 
 

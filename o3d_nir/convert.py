@@ -1,5 +1,6 @@
 """Clouds from and to arrays, Open3D and PyTorch3D. A library is imported only to make a cloud for it."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -15,9 +16,11 @@ from o3d_nir.formats.columns import find_normals, parts_of
 
 _INSTALL = {
     "open3d": "install open3d-cpu on Linux x86_64, or open3d elsewhere",
-    "pytorch3d.structures": "build it by INSTALL.md in github.com/facebookresearch/pytorch3d",
+    "pytorch3d.structures": "it has no wheel, so build it with a C++ compiler: "
+    "pip install --no-build-isolation git+https://github.com/facebookresearch/pytorch3d",
 }
-_FLOAT32_SHARE = 1e-5  # of a cloud's size, that rounding to float32 may move a point
+_FAR = 1 << 13  # from here on, float32's step is a thousandth of a unit or more
+_FAR_IN_SIZES = 1000
 
 
 def as_cloud(points: Any) -> Cloud:
@@ -34,6 +37,21 @@ def as_cloud(points: Any) -> Cloud:
     if named is None:
         return Cloud(from_array(_array(points))[0])
     return Cloud(from_named({str(name): _array(values) for name, values in named.items()})[0])
+
+
+def local_origin(positions: Array) -> Array:
+    """What to subtract from (n, k) float64 values before they become float32: (k,) round numbers.
+
+    It is zero along each axis where the cloud lies near enough to zero, so a scanner stays at the origin.
+    """
+    some = positions[:: len(positions) // 100_000 + 1]
+    some = some[np.isfinite(some).all(axis=1)]
+    if not len(some):
+        return np.zeros(positions.shape[1])
+    low, middle, high = np.quantile(some, (0.01, 0.5, 0.99), axis=0)
+    size = float((high - low).max()) or 1.0
+    far = np.abs(middle) > min(_FAR, _FAR_IN_SIZES * size)
+    return np.where(far, np.round(middle, -math.floor(math.log10(size))), 0.0)
 
 
 def to_open3d(cloud: Cloud) -> Any:
@@ -85,13 +103,13 @@ def to_pytorch3d(cloud: Cloud, origin: Sequence[float] | None = None) -> Any:
     structures = _library("pytorch3d.structures")
     import torch
 
-    positions = cloud.positions - (0 if origin is None else np.asarray(origin))
-    finite = positions[np.isfinite(positions).all(axis=1)]
-    if origin is None and len(finite) > 1:
-        size = np.ptp(finite, axis=0).max()
-        if np.abs(finite.astype(np.float32) - finite).max() > _FLOAT32_SHARE * size > 0:
-            middle = tuple(np.rint(finite.mean(axis=0)).tolist())
-            raise InputError(f"these coordinates are too large for PyTorch3D's float32; pass origin={middle}")
+    positions = cloud.positions
+    if origin is not None:
+        positions -= origin
+    elif (needed := local_origin(positions)).any():
+        raise InputError(
+            f"these coordinates are too large for PyTorch3D's float32; pass origin={tuple(needed.tolist())}"
+        )
     normals = find_normals(cloud)
     others = [name for name in cloud.fields if name not in (*AXES, *normals)]
     arrays = {
@@ -150,9 +168,8 @@ def _attributes(cloud: Cloud, names: Sequence[str], taken: set[str]) -> dict[str
         stem = name.removesuffix("_0")
         fields = [name]
         if stem not in cloud.fields and stem not in taken:
-            while (more := f"{stem}_{len(fields)}") in cloud.fields and cloud[more].dtype == cloud[
-                name
-            ].dtype:
+            dtype = cloud[name].dtype
+            while (more := f"{stem}_{len(fields)}") in cloud.fields and cloud[more].dtype == dtype:
                 fields.append(more)
         attributes[stem if len(fields) > 1 else name] = fields
         grouped.update(fields[1:])

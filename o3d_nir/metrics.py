@@ -39,6 +39,14 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class PointErrors:
+    """For each row, as `compare` pairs it with the other cloud."""
+
+    distances: Array  # (n,), in the file's units
+    colors: Array | None  # (n,), the root mean square over R, G and B, in 8-bit levels
+
+
+@dataclass(frozen=True)
 class _Points:
     """A cloud's distinct, finite points: (n, 3) float64 positions, uint8 colours and float64 normals."""
 
@@ -86,6 +94,13 @@ def compare(a: Cloud, b: Cloud, peak: float | None = None, *, d2: bool = True) -
         max_error=max_error,
         rows=(len(a), len(b)),
     )
+
+
+def point_errors(a: Cloud, b: Cloud) -> tuple[PointErrors, PointErrors]:
+    """How far each row of `a` is from `b`, and each row of `b` from `a`. Positions must be finite."""
+    color = a.has_color and b.has_color
+    first, second = _points(a, color, None), _points(b, color, None)
+    return _row_errors(a, first, second), _row_errors(b, second, first)
 
 
 def default_peak(cloud: Cloud) -> float:
@@ -185,10 +200,25 @@ def _one_way(source: _Points, target: _Points, match: _Match, normals: Array | N
         rows, columns = match.ties.tocoo().coords
         along = np.einsum("ij,ij->i", source.positions[rows] - target.positions[columns], normals[columns])
         plane_mse = np.sum(along**2 / counts[rows]) / len(distances)
-    if source.colors is not None and target.colors is not None:
-        difference = np.floor(match.ties @ target.colors / counts[:, None] + 0.5) - source.colors
+    if (difference := _color_difference(source, target, match)) is not None:
         color_mse = np.diag(_YCBCR @ (difference.T @ difference) @ _YCBCR.T) / len(distances)
     return np.array([distances.mean(), distances.max(), np.mean(distances**2), plane_mse, *color_mse])
+
+
+def _color_difference(source: _Points, target: _Points, match: _Match) -> Array | None:
+    """(n, 3): the mean RGB of each point's nearest, less its own."""
+    if source.colors is None or target.colors is None:
+        return None
+    return np.floor(match.ties @ target.colors / np.diff(match.ties.indptr)[:, None] + 0.5) - source.colors
+
+
+def _row_errors(cloud: Cloud, source: _Points, target: _Points) -> PointErrors:
+    match = _match(source, target, source.colors is not None)
+    merged = len(source.positions) < len(cloud)
+    rows = source.tree.query(cloud.positions, workers=-1)[1] if merged else slice(None)
+    difference = _color_difference(source, target, match)
+    colors = None if difference is None else np.sqrt(np.mean(difference**2, axis=1))[rows]
+    return PointErrors(match.distances[rows], colors)
 
 
 def _blocks(points: _Points) -> Iterator[Array]:

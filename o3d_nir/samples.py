@@ -5,28 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from o3d_nir.cloud import Cloud
-from o3d_nir.convert import as_cloud
+from o3d_nir.cloud import AXES, Cloud
+from o3d_nir.convert import as_cloud, local_origin
 
 Sample = dict[str, Any]
 
+_ARRAYS = ("point", "feat", "intensity", "label")
 
-def to_sample(cloud: Cloud) -> Sample:
-    """The host's float32 `point` and `feat` (RGB, 0 to 255) and int32 `label`, and the exact `cloud`.
 
-    `point` is relative to `origin`, which is zero unless float32 would change the positions.
+def to_sample(cloud: Cloud, label_field: str = "label") -> Sample:
+    """The host's float32 `point`, `feat` (RGB, 0 to 255) and `intensity`, int32 `label`, and the exact `cloud`.
+
+    The arrays leave out rows with no finite position. `point` is relative to `origin`, which is a tuple
+    because the host's visualizer takes every array for an attribute.
     """
     positions = cloud.positions
-    finite = positions[np.isfinite(positions).all(axis=1)]
-    origin = (
-        np.zeros(3) if np.array_equal(finite.astype(np.float32), finite) else np.rint(finite.mean(axis=0))
-    )
+    finite = np.isfinite(positions).all(axis=1)
+    placed, origin = cloud.take(finite), local_origin(positions)
+    intensity = {"intensity": placed["intensity"].astype(np.float32)} if "intensity" in cloud.fields else {}
     return {
-        "point": (positions - origin).astype(np.float32),
-        "feat": cloud.colors.astype(np.float32) if cloud.has_color else None,
-        "label": cloud.fields.get("label", np.zeros(len(cloud))).astype(np.int32),
-        "origin": origin,
+        "point": (positions[finite] - origin).astype(np.float32),
+        "feat": placed.colors.astype(np.float32) if cloud.has_color else None,
+        **intensity,
+        "label": placed.fields.get(label_field, np.zeros(len(placed))).astype(np.int32),
+        "origin": tuple(origin.tolist()),
         "cloud": cloud,
+        "label_field": label_field,
     }
 
 
@@ -34,10 +38,22 @@ def from_sample(sample: Any) -> Cloud:
     """The cloud of a sample from any dataset, or of anything that `as_cloud` takes."""
     if not isinstance(sample, Mapping) or not {"cloud", "point"} & sample.keys():
         return as_cloud(sample)
-    if "cloud" in sample:
+    if "cloud" in sample and _untouched(sample):
         return sample["cloud"]
     points = as_cloud(sample.get("full_point", sample["point"]))  # KITTI's `point` is only the camera's view
-    columns = {key: sample[key] for key in ("feat", "intensity", "label") if sample.get(key) is not None}
+    if any(origin := sample.get("origin", ())):
+        points = points.with_fields(dict(zip(AXES, (points.positions + origin).T, strict=True)))
+    columns = {key: sample[key] for key in _ARRAYS[1:] if sample.get(key) is not None}
     if np.shape(columns.get("feat", ()))[1:] == (3,):
         columns = {"colors": columns.pop("feat"), **columns}
     return as_cloud({**points.fields, **columns})
+
+
+def _untouched(sample: Sample) -> bool:
+    """Whether `cloud` still says what the arrays do, which a user may have cropped or moved."""
+    fresh = to_sample(sample["cloud"], sample.get("label_field", "label"))
+    given = (key for key in _ARRAYS if sample.get(key) is not None)
+    return all(
+        fresh.get(key) is not None and np.array_equal(sample[key], fresh[key], equal_nan=True)
+        for key in given
+    )

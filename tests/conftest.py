@@ -8,7 +8,7 @@ import o3d_nir
 from o3d_nir.cli import main
 from o3d_nir.demo.sample import knot
 
-pytest_plugins = ["manual"]
+pytest_plugins = ["manual", "stock"]
 
 
 @pytest.fixture(scope="session")

@@ -91,7 +91,7 @@ def samples(request):
 
 
 def _execute(words, added):
-    """Installing is too slow for the suite, so make and pip are only checked. `make test-install` runs them."""
+    """make and pip are too slow for the suite, and only checked. `make test-install` runs them."""
     if words[0] == "o3d-nir":
         assert main([*words[1:], *added]) == 0, shlex.join(words)
     elif words[0] == "make":

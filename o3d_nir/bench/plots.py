@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import matplotlib.style
@@ -20,6 +22,7 @@ from o3d_nir.files import atomic_output
 Looks = Mapping[str, Mapping[str, Any]]
 
 _PANEL = (6.0, 4.2)
+_MOST_NAMED = 12
 _WARM = ("#d7263d", "#f08a24", "#8c1c5b", "#b5651d")
 _COOL = ("#4a5568", "#1f77b4", "#2a9d8f", "#7b61c9", "#6b8e23", "#56b4e9", "#9aa3b2", "#c77dba", "#0b3c5d")
 _STYLE: Any = {
@@ -67,7 +70,10 @@ def plot_clouds(results: Sequence[Result], path: Path) -> None:
         if not metrics:
             _bars(row[0], clouds, looks)
         for axes, metric in zip(row, metrics, strict=False):
-            _curves(axes, clouds, metric, looks)
+            if len(clouds) <= _MOST_NAMED:
+                _curves(axes, clouds, metric, looks)
+            else:
+                _crowd(axes, results, metric)
 
 
 @contextmanager
@@ -115,8 +121,24 @@ def _curves(axes: Axes, curves: Curves, metric: str, looks: Looks) -> None:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
         axes.xaxis.set_minor_formatter(NullFormatter())
-    if 0 < len(axes.lines) <= 12:
+    if 0 < len(axes.lines) <= _MOST_NAMED:
         axes.legend(handles=list(axes.lines), loc="best")
+
+
+def _crowd(axes: Axes, results: Sequence[Result], metric: str) -> None:
+    """A dot for each result, and a curve through each setting's mean."""
+    settings: Curves = {}
+    for result in results:
+        if curve([result], metric):
+            settings.setdefault(result.setting, []).append(result)
+    dots = [(result.bpp, getattr(result, metric)) for some in settings.values() for result in some]
+    axes.scatter(*zip(*dots, strict=True), s=9, color=_COOL[1], alpha=0.4, linewidths=0)
+    means = [
+        replace(some[0], **{key: fmean(getattr(r, key) for r in some) for key in ("bpp", metric)})  # type: ignore[arg-type]
+        for some in settings.values()
+    ]
+    name = f"{OURS}, mean of {len({result.cloud for result in results}):,} clouds"
+    _curves(axes, {name: means}, metric, _looks([name]))
 
 
 def _bars(axes: Axes, curves: Curves, looks: Looks) -> None:

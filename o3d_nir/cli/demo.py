@@ -28,11 +28,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from o3d_nir.cli.waiting import announce_compiling, progress_bars
-    from o3d_nir.demo.picture import Panel, draw
     from o3d_nir.demo.sample import knot
     from o3d_nir.encoder.encode import encode_cloud
     from o3d_nir.encoder.options import Options
     from o3d_nir.metrics import compare
+    from o3d_nir.viewer.picture import Painter, Panel, save, sheet
+    from o3d_nir.viewer.scene import COLORS, compose
 
     source, picture = args.folder / "knot.ply", args.folder / "knot.png"
     files = {name: (args.folder / f"{name}.nir", args.folder / f"{name}.ply") for name in _QUALITIES}
@@ -44,7 +45,7 @@ def run(args: Namespace) -> None:
     print(f"{source}: {len(cloud):,} coloured points, {source_bytes:,} bytes\n", flush=True)
 
     rows = [("file", "bytes", "ratio", "bits per point", "D1 dB", "Y dB", "encode s", "decode s")]
-    panels = []
+    clouds, captions = [], []
     with announce_compiling(), progress_bars() as progress:
         for name, (stream, restored) in files.items():
             start = time.perf_counter()
@@ -59,9 +60,14 @@ def run(args: Namespace) -> None:
             psnrs = ("exact",) * 2 if back == cloud else (f"{quality.d1_psnr:.1f}", f"{quality.y_psnr:.1f}")
             size, ratio, rate = len(data), source_bytes / len(data), 8 * len(data) / len(cloud)
             rows.append((str(stream), f"{size:,}", f"{ratio:,.0f}", f"{rate:.3f}", *psnrs, *seconds))
-            caption = f"{size:,} bytes, {ratio:,.0f} times smaller than the PLY"
-            panels.append(Panel(back, name.replace("-", " ").capitalize(), caption))
+            clouds.append((name.replace("-", " ").capitalize(), back))
+            captions.append(f"{size:,} bytes, {ratio:,.0f} times smaller than the PLY")
     show_table(rows, left=1)
-    with atomic_output(picture, args.force) as file:
-        draw(panels).save(file, "PNG")
+    scene = compose(clouds, "y", errors=False)
+    painter = Painter(scene, 560)
+    panels = [
+        Panel(painter.paint(layer, COLORS), layer.name, caption)
+        for layer, caption in zip(scene.layers, captions, strict=True)
+    ]
+    save(sheet([panels]), picture, args.force)
     print(f"\nThe restored clouds are drawn in {picture}")

@@ -2,16 +2,19 @@
 
 import logging
 import pprint
+import random
+import runpy
 import shlex
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
 from o3d_nir.cli import arguments
-from o3d_nir.errors import UsageError
+from o3d_nir.errors import InputError, UsageError
 
 _KINDS = ("dataset", "model", "pipeline")
+_SPLITS = ("train", "training", "val", "valid", "validation", "test")
 _KEYS = {
     "dataset": ["dataset.name"],
     "model": ["model.name"],
@@ -34,42 +37,46 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.set_defaults(unknown=[])
     add = parser.add_argument
     add("framework", choices=("torch", "pytorch", "PyTorch"), metavar="torch")
-    add("-c", "--cfg_file", metavar="FILE_OR_NAME", help="a config with all three sections")
+    add("-c", "--cfg_file", metavar="FILE_OR_NAME", help="a YAML or Python config with all three sections")
     for kind in _KINDS:
         add(f"-{kind[0]}", f"--{kind}", metavar="NAME", help=f"a registered {kind}")
         add(f"--cfg_{kind}", type=Path, metavar="FILE", help=f"a config with the {kind}'s keys alone")
     add("--dataset_path", metavar="FOLDER")
     add("--ckpt_path", metavar="PATH", help="a checkpoint to start from")
     add("--device", type=lambda name: "cuda" if name == "gpu" else name, help="cpu, cuda or cuda:N")
-    add("--device_ids", type=int, nargs=1, metavar="N", help="which CUDA device")
-    add("--split", default="train", help="test calls run_test, and any other run_train (default: train)")
+    add("--device_ids", type=int, nargs="+", metavar="N", help="which CUDA device")
+    add("--split", choices=_SPLITS, default="train", help="test calls run_test, the others run_train")
     add("--mode", help="passed to the model")
     add("--max_epochs", type=int, metavar="N")
     add("--batch_size", type=int, metavar="N")
     add("--main_log_dir", metavar="FOLDER", help="where logs and checkpoints go")
     add("--seed", type=int, metavar="N")
+    add("--nodes", type=int, default=1, metavar="N", help="must be 1; see --pipeline.scheduler")
+    for name in ("node_rank", "host", "port", "backend"):
+        add(f"--{name}", help=SUPPRESS)  # the script uses them only with several devices
     arguments.add_force(parser)
 
 
 def run(args: Namespace) -> None:
+    if args.nodes != 1 or len(args.device_ids or ()) > 1:
+        raise UsageError("o3d-nir run uses one device; to compress on many machines, set pipeline.scheduler")
     sections = _sections(args)
-
-    import torch
 
     from o3d_nir import api, host
     from o3d_nir.cli.waiting import announce_compiling, progress_bars
-    from o3d_nir.networks.fitting import find_device
+    from o3d_nir.host.keys import is_stock
 
     api.register()
-    dataset_class, model_class, pipeline_class = (host.find(kind, sections[kind]["name"]) for kind in _KINDS)
-    if args.device:
-        find_device(args.device)
-    torch.manual_seed(args.seed or 0)
+    classes = {kind: host.find(kind, sections[kind]["name"]) for kind in _KINDS}
+    for kind, cls in classes.items():
+        if is_stock(cls):
+            _prepare_stock(kind, cls, sections[kind])
+    _seed(sections)
     with announce_compiling(), progress_bars() as progress:
         # Inside the bars' context, so that log lines appear above the bars.
         logging.basicConfig(level=logging.INFO, format="%(message)s", force=True)
-        dataset = dataset_class(**sections["dataset"])
-        pipeline = pipeline_class(model_class(**sections["model"]), dataset, **sections["pipeline"])
+        dataset = classes["dataset"](**sections["dataset"])
+        pipeline = classes["pipeline"](classes["model"](**sections["model"]), dataset, **sections["pipeline"])
         pipeline.progress = progress
         # The host's own pipelines write these texts to TensorBoard.
         texts = {kind: pprint.pformat(keys, indent=2) for kind, keys in sections.items()}
@@ -80,10 +87,46 @@ def run(args: Namespace) -> None:
             pipeline.run_train()
 
 
+def _prepare_stock(kind: str, cls: type, keys: dict[str, Any]) -> None:
+    """Make the checks that Open3D-ML's own classes leave out."""
+    from o3d_nir.host.keys import check_stock_keys
+    from o3d_nir.networks.fitting import find_device
+
+    if "max_epochs" in keys:  # the script sets this key, and no pipeline of the host's reads it
+        keys["max_epoch"] = keys.pop("max_epochs")
+    check_stock_keys(cls, keys.keys() - {"force"}, kind)
+    if keys.get("device") and not str(keys["device"]).startswith("xpu"):
+        find_device(str(keys["device"]))
+    if kind == "dataset":
+        if not keys.get("dataset_path"):
+            raise UsageError("name the dataset's folder with --dataset_path, or dataset_path in the config")
+        keys["dataset_path"] = str(keys["dataset_path"])
+        if not Path(keys["dataset_path"]).is_dir():
+            raise InputError(f"dataset_path must be a folder, and {keys['dataset_path']} is none")
+
+
+def _seed(sections: dict[str, dict[str, Any]]) -> None:
+    """The pipeline's seed, or 0, goes to each part that has none, and to the generators that the host uses."""
+    import numpy as np
+    import torch
+
+    seed = sections["pipeline"].get("seed") or 0
+    for kind, keys in sections.items():
+        keys["seed"] = seed if keys.get("seed") is None else keys["seed"]
+        if type(keys["seed"]) is not int or not 0 <= keys["seed"] < 2**63:
+            raise UsageError(f"{kind}.seed must be a whole number from 0, not {keys['seed']!r}")
+    torch.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+
+
 def _sections(args: Namespace) -> dict[str, dict[str, Any]]:
     from o3d_nir import config
 
-    sections = config.read_config(args.cfg_file)
+    if args.cfg_file and args.cfg_file.endswith(".py"):
+        sections = config.sections_of(runpy.run_path(args.cfg_file))
+    else:
+        sections = config.read_config(args.cfg_file)
     for kind in _KINDS:
         if path := getattr(args, f"cfg_{kind}"):
             sections[kind].update(config.read_section(path))
@@ -93,6 +136,8 @@ def _sections(args: Namespace) -> dict[str, dict[str, Any]]:
                 config.set_key(sections, key, value)
     for key, value in config.parse_overrides(_assignments(args.unknown)).items():
         config.set_key(sections, key, value)
+    if not args.cfg_file:
+        sections["pipeline"].setdefault("name", "SemanticSegmentation")  # as in the script
     for kind in _KINDS:
         if not sections[kind].get("name"):
             raise UsageError(f"no {kind} is named; give a config with -c, or --{kind} NAME")

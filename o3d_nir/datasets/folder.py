@@ -1,41 +1,63 @@
-"""A folder of point cloud files as an Open3D-ML dataset."""
+"""A folder of point cloud files, or of their .nir files, as an Open3D-ML dataset."""
 
-from dataclasses import asdict, dataclass
+import logging
+from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, Literal
 
-from o3d_nir import formats
+import numpy as np
+
+from o3d_nir import api, formats
 from o3d_nir.config import build, check_keys
-from o3d_nir.datasets.streams import RESULT_FOLDER, save_stream, stream_path
+from o3d_nir.datasets.scans import RESULT_FOLDER, result_folder, without_nir
 from o3d_nir.errors import InputError, UsageError
+from o3d_nir.files import atomic_output, is_nir
 from o3d_nir.host import BaseDataset, BaseDatasetSplit, register
+from o3d_nir.jobs import journal
+from o3d_nir.jobs.survey import Tree, is_cloud
 from o3d_nir.samples import Sample, to_sample
 
-_SPLITS = ("train", "training", "val", "validation", "test", "testing", "all")
+log = logging.getLogger(__name__)
+
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    "all": "all",
+}
 
 
 @dataclass(frozen=True)
 class FolderSettings:
+    """The last three keys are for the host's segmentation pipeline."""
+
     name: str = "CloudFolder"
-    pattern: str = "**/*"
+    pattern: str = "*"
+    splits: dict[Literal["train", "val", "test"], str] = field(default_factory=dict)
     points_only: bool = False
+    label_field: str = "label"
     test_result_folder: str = RESULT_FOLDER
+    class_weights: tuple[float, ...] = ()
+    steps_per_epoch_train: int | None = None
+    steps_per_epoch_valid: int | None = None
 
 
 @register
 class CloudFolder(BaseDataset):
-    """Each cloud under `dataset_path` that matches `pattern`, named by its path there, less its suffix.
+    """The clouds under `dataset_path`, each named by its path there, less any .nir.
 
-    Every split holds every cloud, since a codec is fitted to the very cloud that it compresses.
+    Without `splits`, every split holds every cloud, since a codec is fitted to the cloud that it compresses.
     """
 
+    feat_is_color = True
+
     def __init__(self, dataset_path: str | Path | None = None, seed: Any = None, **keys: Any) -> None:
-        settings = build(FolderSettings, keys, "dataset")
+        self.settings = settings = build(FolderSettings, keys, "dataset")
         if not dataset_path:
             raise UsageError("name the folder of clouds with --dataset_path, or dataset_path in the config")
         # The host's pipelines ask every dataset for `use_cache`. Their cache knows a cloud by its name alone.
         super().__init__(dataset_path=str(dataset_path), seed=seed, use_cache=False, **asdict(settings))
-        self.files = _find_clouds(Path(self.cfg.dataset_path), settings.pattern)
+        self.files = _find_clouds(Path(dataset_path), settings.pattern)
         self.label_to_names = self.get_label_to_names()
 
     @staticmethod
@@ -47,14 +69,26 @@ class CloudFolder(BaseDataset):
 
     def get_split_list(self, split: str) -> list[str]:
         check_keys([split], _SPLITS, "split ")
-        return [str(path) for path in self.files]
+        patterns: dict[Any, str] = self.settings.splits
+        if not patterns or split == "all":
+            return list(map(str, self.files))
+        pattern = patterns.get(_SPLITS[split])
+        root = self.cfg.dataset_path
+        return [str(path) for path in self.files if pattern and path.relative_to(root).match(pattern)]
 
     def is_tested(self, attr: dict[str, Any]) -> bool:
-        return stream_path(self, attr["name"]).exists()
+        return any((result_folder(self) / f"{attr['name']}{end}").exists() for end in (".nir", ".npy"))
 
     def save_test_result(self, results: Sample, attr: dict[str, Any]) -> None:
-        """Store what `run_inference` returned."""
-        save_stream(stream_path(self, attr["name"]), results["stream"])
+        """Store what `run_inference` returned: a stream as .nir, or a stock model's labels as .npy."""
+        is_stream = "stream" in results
+        path = result_folder(self) / f"{attr['name']}{'.nir' if is_stream else '.npy'}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_output(path, force=not is_stream) as file:
+            if is_stream:
+                file.write(results["stream"])
+            else:
+                np.save(file, results["predict_labels"], allow_pickle=False)
 
 
 class CloudFolderSplit(BaseDatasetSplit):
@@ -62,26 +96,38 @@ class CloudFolderSplit(BaseDatasetSplit):
         return len(self.path_list)
 
     def get_data(self, idx: int) -> Sample:
-        return to_sample(formats.read(self.path_list[idx], points_only=self.cfg.points_only))
+        path, settings = self.path_list[idx], self.dataset.settings
+        cloud = api.read(path, points_only=settings.points_only)
+        if settings.label_field not in (FolderSettings.label_field, *cloud.fields):
+            raise InputError(f"{path} has no field {settings.label_field}, only {', '.join(cloud.fields)}")
+        return to_sample(cloud, settings.label_field)
 
     def get_attr(self, idx: int) -> dict[str, Any]:
         path = self.path_list[idx]
-        name = Path(path).relative_to(self.cfg.dataset_path).with_suffix("").as_posix()
+        name = without_nir(Path(path).relative_to(self.cfg.dataset_path))
         return {"idx": idx, "name": name, "path": path, "split": self.split}
 
 
 def _find_clouds(folder: Path, pattern: str) -> list[Path]:
+    """Those that `o3d-nir encode` would take. Beside them, .nir files are results rather than clouds."""
     if not folder.is_dir():
         raise InputError(f"dataset_path must be a folder, and {folder} is none")
-    if not pattern or PurePath(pattern).anchor:
+    if not PurePath(pattern).parts or PurePath(pattern).anchor:
         raise UsageError(f"dataset.pattern must be relative to the folder, such as '*.ply', not {pattern!r}")
-    clouds: dict[Path, Path] = {}
-    for path in sorted(folder.glob(pattern)):
-        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if path.suffix.lower() in formats.SUFFIXES and path.is_file() and not hidden:
-            twin = clouds.setdefault(path.with_suffix(""), path)
-            if twin != path:
-                raise InputError(f"{twin} and {path} would share one result; choose with dataset.pattern")
-    if not clouds:
-        raise InputError(f"{folder} holds no {pattern} that ends in {', '.join(formats.SUFFIXES)}")
-    return list(clouds.values())
+    tree = Tree.of(folder, folder / journal.NAME)
+    for failure in tree.failures:
+        log.warning("%s", failure)
+    names = (name for name in map(PurePath, tree.files) if name.match(pattern.removeprefix("**/")))
+    paths = [folder / name for name in names if not any(part.startswith(".") for part in name.parts)]
+    streams = list(filter(is_nir, paths))
+    if streams and journal.NAME in tree.files:
+        return streams
+    clouds = list(filter(is_cloud, paths))
+    if not (clouds or streams):
+        raise InputError(
+            f"{folder} holds no {pattern} that is a cloud: {', '.join(formats.SUFFIXES)} or .nir"
+        )
+    others = sorted({path for path in paths if path.suffix.lower() in formats.SUFFIXES} - set(clouds))
+    if clouds and others:
+        log.warning("Left out %d file(s) that do not look like clouds, such as %s", len(others), others[0])
+    return clouds or streams

@@ -1,4 +1,4 @@
-"""A pipeline's task: one cloud into one stream, with a record of its figures that spares a later run the work.
+"""A pipeline's task: one cloud into one stream, with a record of its figures that spares later runs the work.
 
 It lives here so that a worker need not load Open3D-ML.
 """
@@ -15,7 +15,7 @@ from o3d_nir import formats
 from o3d_nir.cloud import Cloud
 from o3d_nir.encoder.options import Options
 from o3d_nir.errors import InputError, NirError, StreamError
-from o3d_nir.files import atomic_output, check_output, is_nir, reporting
+from o3d_nir.files import atomic_output, check_output, reporting
 from o3d_nir.formats.table import Table
 from o3d_nir.jobs.encoding import encode_into, open_table
 from o3d_nir.jobs.journal import digest_of_files, digest_of_settings
@@ -27,9 +27,10 @@ from o3d_nir.summary import Summary
 
 @dataclass(frozen=True)
 class Task:
-    """`name` is the stream's, relative to a shelf. `grid_is_shared` if others chose the options' grid."""
+    """The cloud `name` at the rate `setting`. `grid_is_shared` if other clouds had a say in its grid."""
 
     name: str
+    setting: str
     source: Path | Cloud
     options: Options
     points_only: bool = False
@@ -41,15 +42,20 @@ class Task:
             columns = self.source.fields.items()
             content = repr([(name, a.dtype, hashlib.sha256(a.data).hexdigest()) for name, a in columns])
         else:
-            side = None if is_nir(self.source) else formats.side_file(self.source)
-            content = digest_of_files(filter(None, (self.source, side)))
+            content = digest_of_files(filter(None, (self.source, formats.side_file(self.source))))
         return digest_of_settings([self.name, content, self.options, self.points_only])
+
+    def open(self) -> Table:
+        source = self.source
+        return Table.of(source) if isinstance(source, Cloud) else open_table(source, self.points_only)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Either the figures or the `failure`."""
+    """A task's figures, or else its `failure`."""
 
+    name: str
+    setting: str
     summary: Summary | None = None
     reused: bool = False
     failure: str = ""
@@ -57,23 +63,33 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Shelf:
-    """A folder of streams, and one of their records. Both paths are absolute."""
+    """Absolute folders of streams and of their records. With `keyed` names, no stream displaces another."""
 
     streams: Path
     records: Path
+    keyed: bool = False
 
-    def find(self, name: str, key: str) -> Summary | None:
-        """The figures of the stream `name`, if it is the one that was made under `key`."""
+    @classmethod
+    def checkpoint(cls, folder: Path) -> "Shelf":
+        """A stream holds the networks that were fitted to its cloud, so it is its own checkpoint."""
+        return cls(folder.absolute(), folder.absolute() / ".records", keyed=True)
+
+    def stream(self, task: Task, key: str) -> Path:
+        name = f"{task.name}.{key[:12]}" if self.keyed else f"{task.setting or '.'}/{task.name}"
+        return self.streams / f"{name}.nir"
+
+    def find(self, task: Task, key: str) -> Summary | None:
+        """The figures of the task's stream, if that is here as it was made."""
         try:
-            kind = tuple[str, Summary]
-            digest, summary = msgspec.msgpack.decode((self.records / key).read_bytes(), type=kind)
-            return summary if digest == digest_of_files([self.streams / name]) else None
+            record = (self.records / key).read_bytes()
+            digest, summary = msgspec.msgpack.decode(record, type=tuple[str, Summary])
+            return summary if digest == digest_of_files([self.stream(task, key)]) else None
         except (OSError, InputError, msgspec.DecodeError):
             return None
 
-    def record(self, name: str, key: str, summary: Summary) -> None:
+    def record(self, task: Task, key: str, summary: Summary) -> None:
         with atomic_output(self.records / key, force=True) as file:
-            file.write(msgspec.msgpack.encode((digest_of_files([self.streams / name]), summary)))
+            file.write(msgspec.msgpack.encode((digest_of_files([self.stream(task, key)]), summary)))
 
 
 @dataclass(frozen=True)
@@ -89,27 +105,29 @@ class Recorder:
         if not self.shelf.records.is_dir():
             raise NirError(f"a worker cannot see {self.shelf.records}; all hosts must share the folders")
         try:
-            return self._run(task, progress, pool)
+            return Outcome(task.name, task.setting, *self._run(task, progress, pool))
         except (InputError, StreamError) as error:
-            return Outcome(failure=str(error))
+            cause = str(error) if task.name in str(error) else f"{task.name}: {error}"
+            return Outcome(task.name, task.setting, failure=cause)
 
-    def _run(self, task: Task, progress: Progress, pool: Workers) -> Outcome:
-        key, target = task.key(), self.shelf.streams / task.name
+    def _run(self, task: Task, progress: Progress, pool: Workers) -> tuple[Summary, bool]:
+        key = task.key()
+        target = self.shelf.stream(task, key)
         target.parent.mkdir(parents=True, exist_ok=True)
         for shelf in self.stock:
-            if summary := shelf.find(task.name, key):
-                copy_file(shelf.streams / task.name, target, self.overwrite)
-                self.shelf.record(task.name, key, summary)
-                return Outcome(summary, reused=True)
+            if summary := shelf.find(task, key):
+                if shelf != self.shelf:
+                    copy_file(shelf.stream(task, key), target, self.overwrite)
+                    self.shelf.record(task, key, summary)
+                return summary, True
         check_output(target, self.overwrite)
-        source = task.source
-        table = Table.of(source) if isinstance(source, Cloud) else open_table(source, task.points_only)
+        table = task.open()
         if task.grid_is_shared and task.options.grid_size:
             check_grid_of_table(table, task.options.grid_size)
         with atomic_output(target, self.overwrite) as file:
             summary = encode_into(file, table, task.options, progress, pool, scratch=target.parent)
-        self.shelf.record(task.name, key, summary)
-        return Outcome(summary)
+        self.shelf.record(task, key, summary)
+        return summary, False
 
 
 def copy_file(source: Path, target: Path, force: bool) -> None:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from o3d_nir.api import decode
 from o3d_nir.bitstream.grid import in_range, voxels_of
 from o3d_nir.cloud import Array, Cloud
 from o3d_nir.config import build_models
 from o3d_nir.encoder.grids import suited_grid
 from o3d_nir.encoder.interface import UNIT_PITCH, Part
-from o3d_nir.encoder.result import Encoded
 from o3d_nir.encoder.voxels import Groups, plan_chunks
 from o3d_nir.errors import InputError
 from o3d_nir.host import Config
@@ -72,9 +72,9 @@ class CodecHooks(ABC):
     def inference_preprocess(self) -> Cloud:
         return self.inference_data["cloud"]
 
-    def inference_end(self, inputs: Cloud, results: Encoded) -> bool:
-        """Leave the stream, and the sample that it decodes to, in `inference_result`. One pass is enough."""
-        self.inference_result = {"stream": results.data, "notes": results.notes, **to_sample(results.decoded)}
+    def inference_end(self, inputs: Cloud, results: Sample) -> bool:
+        """Leave the `stream`, and the sample that it decodes to, in `inference_result`."""
+        self.inference_result = {**results, **to_sample(decode(results["stream"]))}
         return True
 
 

@@ -1,168 +1,197 @@
-"""The Open3D-ML pipeline that compresses a dataset, one cloud at a time."""
+"""The Open3D-ML pipeline that compresses a dataset, with the jobs and workers of `o3d-nir encode`."""
 
+import io
 import logging
-import time
-from collections import Counter
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
-from itertools import product
+from dataclasses import asdict, replace
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
-from torch.utils.tensorboard import SummaryWriter
+from typing import Any
 
 from o3d_nir.bench.plots import plot_clouds
 from o3d_nir.bench.results import OURS, Result, write_csv
 from o3d_nir.bench.tasks import METRICS
 from o3d_nir.config import build_settings, encode_options, overrule
-from o3d_nir.datasets.streams import save_stream, stream_folder, stream_path
-from o3d_nir.encoder.encode import encode_cloud
+from o3d_nir.datasets.scans import Scan, list_scans, result_folder
 from o3d_nir.encoder.options import Options
 from o3d_nir.errors import InputError, UsageError
-from o3d_nir.files import check_output
-from o3d_nir.host import BasePipeline, get_runid, register
+from o3d_nir.files import is_nir
+from o3d_nir.formats.table import Table
+from o3d_nir.host import BasePipeline, register
+from o3d_nir.jobs.encoding import encode_into
+from o3d_nir.jobs.one_grid import needs_grid, with_grid_of_files, with_one_grid
+from o3d_nir.jobs.recorded import Outcome, Recorder, Shelf, Task, copy_file
+from o3d_nir.jobs.workers import Workers, start_workers
 from o3d_nir.models.base import CodecHooks
 from o3d_nir.networks.fitting import find_device
-from o3d_nir.pipelines.checkpoints import Checkpoint
+from o3d_nir.pipelines.logs import board, host_arguments, log_file
 from o3d_nir.progress import Progress, silent
 from o3d_nir.samples import Sample
-from o3d_nir.summary import summarize
+from o3d_nir.summary import Summary
 
 log = logging.getLogger(__name__)
-
-
-class _Item(NamedTuple):
-    """One cloud of a split at one rate."""
-
-    position: int
-    cloud: str
-    setting: str
-    options: Options
-
-    @property
-    def name(self) -> str:
-        return f"{self.setting}/{self.cloud}" if self.setting else self.cloud
 
 
 @register
 class PointCloudCompression(BasePipeline):
     """Takes the options of `o3d-nir encode` and the keys of `PipelineSettings`."""
 
-    def __init__(
-        self,
-        model: CodecHooks,
-        dataset: Any = None,
-        split: str | None = None,
-        device_ids: Sequence[int] = (0,),
-        **keys: Any,
-    ) -> None:
-        """`split` is taken because run_pipeline.py passes it; the method that is called decides."""
+    def __init__(self, model: CodecHooks, dataset: Any = None, **keys: Any) -> None:
         if not isinstance(model, CodecHooks):
             raise UsageError(f"{type(model).__name__} is not a compression model; use MultiscaleGeometry")
-        if isinstance(keys.get("seed"), np.random.Generator):  # run_pipeline.py's, made from --seed
-            keys["seed"] = keys["seed"].bit_generator.seed_seq.entropy
-        if keys.get("device") == "cuda" and int(device_ids[0]):
-            keys["device"] = f"cuda:{device_ids[0]}"
-        self.settings = build_settings(keys)
+        keys = host_arguments(keys)
+        self.settings = settings = build_settings(keys)
         configured = {**model.encoders, **encode_options(keys)}
         self.options = Options(**configured)
-        sweep = {f"quality-{q:g}": overrule(configured, {"quality": q}) for q in self.settings.qualities}
+        sweep = {f"quality-{q:g}": overrule(configured, {"quality": q}) for q in settings.qualities}
+        sweep |= {f"max-error-{e:g}": overrule(configured, {"max_error": e}) for e in settings.max_errors}
         self.rates = sweep or {"": self.options}
         self.progress: Progress = silent
-        self.checkpoint = Checkpoint(Path(model.cfg.ckpt_path)) if model.cfg.ckpt_path else None
-        if self.checkpoint and not any(self.checkpoint.source.glob("*.weights")):
+        self._given = [Shelf.checkpoint(Path(model.cfg.ckpt_path))] if model.cfg.ckpt_path else []
+        if self._given and not self._given[0].records.is_dir():
             raise InputError(f"{model.cfg.ckpt_path} is not a checkpoint folder that run_train wrote")
+        if settings.pictures:
+            from o3d_nir.viewer.picture import check_backend
+
+            check_backend(settings.backend)
         device = find_device(self.options.device)
-        super().__init__(model, dataset, "cpu", **{**asdict(self.settings), "seed": self.options.seed})
+        super().__init__(model, dataset, "cpu", **{**asdict(settings), "seed": self.options.seed})
         self.device = device
         self.logs = Path(self.cfg.logs_dir)
+        self._checkpoint = Shelf.checkpoint(self.logs / "checkpoint")
 
     def run_inference(self, data: Any) -> Sample:
         """Compress one sample or cloud. Returns its `stream`, with the sample that this decodes to."""
-        options = self.checkpoint.attach(self.options) if self.checkpoint else self.options
         self.model.inference_begin(data)
-        cloud = self.model.inference_preprocess()
-        self.model.inference_end(cloud, encode_cloud(cloud, options, self.progress))
+        cloud, file = self.model.inference_preprocess(), io.BytesIO()
+        with start_workers(self.settings.workers, self.settings.scheduler) as pool:
+            summary = encode_into(file, Table.of(cloud), self.options, self.progress, pool, measure=False)
+        self.model.inference_end(cloud, {"stream": file.getvalue(), "notes": summary.notes})
         return self.model.inference_result
 
     def run_train(self) -> list[Result]:
         """Overfit the networks to each training cloud, and keep them. A second run fits only what is new."""
-        split, items = self._plan("training")
-        folder = self.logs / "checkpoint"
-        folder.mkdir(exist_ok=True)
-        checkpoint = Checkpoint(self.checkpoint.source if self.checkpoint else folder, folder)
-        board = Path(self.settings.train_sum_dir, self.logs.name)
-        results = []
-        with SummaryWriter(str(board.with_name(f"{get_runid(str(board))}_{board.name}"))) as writer:
-            for item, _, result in self._compress(split, items, checkpoint):
+        scans = self._scans("training")
+        with log_file(self, "train"), board(self) as writer:
+            outcomes = self._compress(scans, self._checkpoint, overwrite=True)
+            results, steps = _results(outcomes), {scan.name: step for step, scan in enumerate(scans)}
+            for result in results:
                 for figure in ("bpp", "d1_psnr", "y_psnr", "encode_warm_s"):
-                    if (value := getattr(result, figure)) is not None and np.isfinite(value):
-                        writer.add_scalar(f"{figure}/{item.setting}".rstrip("/"), value, item.position)
-                results.append(result)
-        log.info("The networks are in %s", folder)
+                    if (value := getattr(result, figure)) is not None and math.isfinite(value):
+                        writer.add_scalar(
+                            f"{figure}/{result.setting}".rstrip("/"), value, steps[result.cloud]
+                        )
+            log.info("The fitted networks are in %s", self.logs / "checkpoint")
+        _raise_failures(outcomes)
         return results
 
     def run_test(self) -> list[Result]:
-        """Write each test cloud's .nir file, a table and a plot. With `ckpt_path`, its fits are reused."""
-        split, items = self._plan("test")
-        paths = {item.name: stream_path(self.dataset, item.name) for item in items}
-        for path in paths.values():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            check_output(path, self.settings.force)
-        results = []
-        for item, data, result in self._compress(split, items, self.checkpoint):
-            save_stream(paths[item.name], data, self.settings.force)
-            results.append(result)
-        write_csv(self.logs / "results.csv", Result, results)
-        plot_clouds(results, self.logs / "rate-distortion.png")
-        log.info("The files are in %s, and the table and plot in %s", stream_folder(self.dataset), self.logs)
+        """Write each cloud's .nir file, a table and a plot. What a checkpoint holds is not fitted again."""
+        scans, folder = self._scans(self.settings.test_on), result_folder(self.dataset)
+        with log_file(self, "test"):
+            shelf = Shelf(folder.absolute(), self.logs.absolute() / ".records")
+            outcomes = self._compress(scans, shelf, self.settings.force)
+            for name, path in chain.from_iterable(scan.companions().items() for scan in scans):
+                for setting in self.rates:
+                    copy_file(path, folder / setting / name, self.settings.force)
+            if results := _results(outcomes):
+                write_csv(self.logs / "results.csv", Result, results)
+                plot_clouds(results, self.logs / "rate-distortion.png")
+                self._draw(scans[: self.settings.pictures], results, folder)
+                log.info("The files are in %s, and the table and plot in %s", folder, self.logs)
+        _raise_failures(outcomes)
         return results
 
-    def _plan(self, name: str) -> tuple[Any, list[_Item]]:
+    def _scans(self, split: str) -> list[Scan]:
         if self.dataset is None:
             raise UsageError("this pipeline has no dataset, so it can only run_inference")
-        split = self.dataset.get_split(name)
-        attributes = map(split.get_attr, range(len(split)))
-        # The log folder may lie inside the dataset's, and results.csv would pass for a cloud.
-        tables = {path.resolve() for path in self.logs.parent.glob("*/results.csv")}
-        clouds = [
-            (position, attr["name"])
-            for position, attr in enumerate(attributes)
-            if Path(attr["path"]).resolve() not in tables
-        ]
-        if not clouds:
-            raise InputError(f"the {name} split of {self.dataset.name} is empty; check dataset_path")
-        repeated, count = Counter(cloud for _, cloud in clouds).most_common(1)[0]
-        if count > 1:
-            raise InputError(f"{count} clouds of {self.dataset.name} are named {repeated}; rename them")
-        return split, [_Item(*cloud, *rate) for cloud, rate in product(clouds, self.rates.items())]
+        return list_scans(self.dataset, split)
 
-    def _compress(
-        self, split: Any, items: Sequence[_Item], checkpoint: Checkpoint | None
-    ) -> Iterator[tuple[_Item, bytes, Result]]:
-        for done, item in enumerate(items):
-            self.progress("clouds", done, len(items))
-            cloud = self.model.preprocess(split.get_data(item.position))["cloud"]
-            options = checkpoint.attach(item.options) if checkpoint else item.options
-            start = time.perf_counter()
-            try:
-                encoded = encode_cloud(cloud, options, self.progress)
-            except InputError as error:
-                raise InputError(f"{item.cloud}: {error}") from error
-            summary = summarize(cloud, encoded, time.perf_counter() - start)
-            log.info("%s: %s", item.name, "; ".join((f"{summary.bytes:,} bytes", *summary.notes)))
-            figures = {key: getattr(summary.quality, key, None) for key in (*METRICS, "peak")}
-            result = Result(
-                item.cloud,
-                OURS,
-                "pipeline",
-                summary.bits_per_point or 0.0,
-                item.setting,
-                points=len(cloud),
-                bytes=summary.bytes,
-                encode_warm_s=summary.seconds,
-                **figures,
-            )
-            yield item, encoded.data, result
-        self.progress("clouds", len(items), len(items))
+    def _compress(self, scans: Sequence[Scan], shelf: Shelf, overwrite: bool) -> list[Outcome]:
+        shelf.records.mkdir(parents=True, exist_ok=True)
+        earlier = () if self.settings.force else (shelf, self._checkpoint)
+        recorder, outcomes = Recorder(shelf, (*self._given, *earlier), overwrite), []
+        total = len(scans) * len(self.rates)
+        self.progress("clouds", 0, total)
+        with start_workers(self.settings.workers, self.settings.scheduler) as pool:
+            for outcome in self._run(scans, recorder, pool):
+                outcomes.append(outcome)
+                if summary := outcome.summary:
+                    facts = (f"{summary.bytes:,} bytes", *["from an earlier run"] * outcome.reused)
+                    name = Path(outcome.setting, outcome.name)
+                    log.info("%s: %s", name, "; ".join((*facts, *summary.notes)))
+                elif total > 1:
+                    log.info("%s", outcome.failure)
+                self.progress("clouds", len(outcomes), total)
+        order = list(self.rates)
+        return sorted(outcomes, key=lambda outcome: (outcome.name, order.index(outcome.setting)))
+
+    def _run(self, scans: Sequence[Scan], recorder: Recorder, pool: Workers) -> Iterator[Outcome]:
+        """A task that runs here shows its progress, and hands a huge cloud's tiles to the workers."""
+        points_only = bool(self.dataset.cfg.get("points_only", False))
+        grid_size = self._grid_size(scans, points_only)
+
+        def tasks(some: Sequence[Scan]) -> Iterator[Task]:
+            for scan in some:
+                source = scan.source()
+                for setting, options in self.rates.items():
+                    shared = needs_grid(options)
+                    on_grid = replace(options, grid_size=grid_size) if shared else options
+                    yield Task(scan.name, setting, source, on_grid, points_only, shared)
+
+        alone = pool.executor is None or (pool.local and len(scans) * len(self.rates) == 1)
+        small = [scan for scan in scans if not (alone or scan.is_huge)]
+        yield from pool.map(recorder.run, tasks(small), ordered=False)
+        for task in tasks([scan for scan in scans if alone or scan.is_huge]):
+            yield recorder.run(task, self.progress, pool)
+
+    def _grid_size(self, scans: Sequence[Scan], points_only: bool) -> float | None:
+        """The one grid that `o3d-nir encode` gives a folder."""
+        options = next(filter(needs_grid, self.rates.values()), None)
+        if not options:
+            return None
+        if paths := [scan.path for scan in scans if scan.path and not is_nir(scan.path)]:
+            options = with_grid_of_files(options, paths, points_only)
+        else:
+            options = with_one_grid(options, len(scans), lambda index: scans[index].cloud())
+        if options.grid_size:
+            log.info("All clouds go on a grid of %g.", options.grid_size)
+        return options.grid_size
+
+    def _draw(self, scans: Sequence[Scan], results: Sequence[Result], folder: Path) -> None:
+        from o3d_nir.viewer.picture import draw, save
+        from o3d_nir.viewer.scene import open_scene
+
+        chosen = {scan.name: scan for scan in scans}
+        for result in results:
+            if result.points and (scan := chosen.get(result.cloud)):
+                name = Path(result.setting, scan.name)
+                scene = open_scene([(scan.name, scan.source()), (f"{name}.nir", folder / f"{name}.nir")])
+                path = self.logs / "pictures" / f"{name}.png"
+                path.parent.mkdir(parents=True, exist_ok=True)
+                save(draw(scene, backend=self.settings.backend), path, force=True)
+
+
+def _results(outcomes: Sequence[Outcome]) -> list[Result]:
+    return [_result(outcome, outcome.summary) for outcome in outcomes if outcome.summary]
+
+
+def _result(outcome: Outcome, summary: Summary) -> Result:
+    return Result(
+        outcome.name,
+        OURS,
+        "pipeline",
+        summary.bits_per_point or 0.0,
+        outcome.setting,
+        points=summary.rows_in,
+        bytes=summary.bytes,
+        encode_warm_s=summary.seconds,
+        **{key: getattr(summary.quality, key, None) for key in (*METRICS, "peak")},
+    )
+
+
+def _raise_failures(outcomes: Sequence[Outcome]) -> None:
+    if failures := [outcome.failure for outcome in outcomes if outcome.failure]:
+        count = f"{len(failures):,} of {len(outcomes):,} failed; the first: " if len(outcomes) > 1 else ""
+        raise InputError(count + failures[0])

@@ -29,9 +29,9 @@ def host_arguments(keys: Mapping[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def log_file(pipeline: Any, stage: str) -> Iterator[None]:
-    """Copy what the pipelines log to log_STAGE_TIME.txt in the log folder."""
+    """Copy what this package logs to log_STAGE_TIME.txt in the log folder."""
     path = Path(pipeline.cfg.logs_dir, f"log_{stage}_{datetime.now():%Y-%m-%d_%H-%M-%S}.txt")
-    logger = logging.getLogger(__package__)
+    logger = logging.getLogger("o3d_nir")
     level = logger.level
     with closing(logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")) as handler:
         logger.addHandler(handler)

@@ -11,18 +11,34 @@ from o3d_nir.datasets import CloudFolder
 pytestmark = pytest.mark.usefixtures("workspace")
 
 
-def names(dataset):
-    split = dataset.get_split("test")
+def names(dataset, split="test"):
+    split = dataset.get_split(split)
     return [split.get_attr(index)["name"] for index in range(len(split))]
 
 
-def test_clouds_are_found_in_subfolders_and_in_any_letter_case():
+def test_clouds_are_found_in_subfolders_and_in_any_letter_case(caplog):
     Path("scans/day.2").mkdir()
     o3d_nir.write("scans/day.2/a.PCD", np.eye(3))
-    for other in ("notes.md", "._a.ply"):
+    for other in ("notes.md", "._a.ply", "notes.txt", "a.ply.nir"):
         Path("scans", other).write_text("not a cloud")
-    assert names(CloudFolder("scans")) == ["a", "b", "day.2/a"]
-    assert names(CloudFolder("scans", pattern="b*")) == ["b"]
+    assert names(CloudFolder("scans")) == ["a.ply", "b.ply", "day.2/a.PCD"]
+    assert "notes.txt" in caplog.text
+    assert names(CloudFolder("scans", pattern="b*")) == ["b.ply"]
+
+
+def test_patterns_choose_the_splits():
+    dataset = CloudFolder("scans", splits={"train": "a*", "val": "b*"})
+    found = [names(dataset, split) for split in ("training", "validation", "test", "all")]
+    assert found == [["a.ply"], ["b.ply"], [], ["a.ply", "b.ply"]]
+
+
+def test_an_archive_gives_the_samples_of_its_originals():
+    o3d_nir.encode_folder("scans", "archive", effort="fast", workers=1)
+    archive, folder = CloudFolder("archive", label_field="red"), CloudFolder("scans", label_field="red")
+    assert names(archive) == names(folder)
+    found, expected = (dataset.get_split("all").get_data(1) for dataset in (archive, folder))
+    np.testing.assert_equal(found, expected)
+    assert np.array_equal(found["label"], found["cloud"]["red"])
 
 
 def test_large_coordinates_are_recentred_for_float32():
@@ -35,10 +51,11 @@ def test_large_coordinates_are_recentred_for_float32():
     assert np.array_equal(voxels["feat"], voxels["cloud"].colors)
 
 
-def test_a_saved_result_counts_as_tested():
+@pytest.mark.parametrize("result", [{"stream": b"bytes"}, {"predict_labels": np.arange(3)}])
+def test_a_saved_result_counts_as_tested(result):
     dataset = CloudFolder("scans")
-    dataset.save_test_result({"stream": b"bytes"}, {"name": "a"})
-    assert [dataset.is_tested({"name": name}) for name in "ab"] == [True, False]
+    dataset.save_test_result(result, {"name": "a.ply"})
+    assert [dataset.is_tested({"name": name}) for name in names(dataset)] == [True, False]
 
 
 @pytest.mark.parametrize(
@@ -48,10 +65,10 @@ def test_a_saved_result_counts_as_tested():
         ({"dataset_path": "scan.ply"}, "must be a folder"),
         ({"dataset_path": "scans", "pattern": "*.laz"}, "holds no"),
         ({"dataset_path": "scans", "patern": "*"}, "did you mean pattern"),
-        ({"dataset_path": "scans"}, "would share one result"),
+        ({"dataset_path": "scans", "splits": {"trian": "*"}}, "trian"),
+        ({"dataset_path": "scans", "label_field": "class"}, "no field class"),
     ],
 )
 def test_a_wrong_folder_or_key_is_explained(keys, cause):
-    o3d_nir.write("scans/a.xyz", np.eye(3))
     with pytest.raises(o3d_nir.NirError, match=cause):
-        CloudFolder(**keys)
+        CloudFolder(**keys).get_split("all").get_data(0)

@@ -1,4 +1,7 @@
 import csv
+import os
+import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,7 @@ import o3d_nir
 pytest.importorskip("open3d")
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from o3d_nir import host
 from o3d_nir.datasets import CloudFolder
 from o3d_nir.demo.sample import knot
 from o3d_nir.models import MultiscaleGeometry
@@ -17,35 +21,82 @@ from o3d_nir.pipelines import PointCloudCompression
 
 pytestmark = pytest.mark.usefixtures("workspace")
 
-RUN = "run torch -c multiscale --dataset_path scans --pipeline.effort fast"
+RUN = "run torch -c multiscale --dataset_path scans --pipeline.effort fast --pipeline.workers 1"
 LOGS = Path("logs/MultiscaleGeometry_CloudFolder_torch")
+
+
+def streams(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in Path(folder).rglob("*.nir")}
 
 
 @pytest.mark.parametrize(("keys", "options"), [("", ""), ("--pipeline.quality=4", "--quality 4")])
 def test_run_test_writes_the_command_lines_files_a_table_and_a_plot(cli, keys, options):
     cli(f"{RUN} --split test {keys}")
     rows = list(csv.DictReader((LOGS / "results.csv").read_text().splitlines()))
-    assert [row["cloud"] for row in rows] == ["a", "b"]
+    assert [row["cloud"] for row in rows] == ["a.ply", "b.ply"]
     for row in rows:
-        cli(f"encode scans/{row['cloud']}.ply own.nir --effort fast --force {options}")
+        cli(f"encode scans/{row['cloud']} own.nir --effort fast --force {options}")
         assert Path(f"test/CloudFolder/{row['cloud']}.nir").read_bytes() == Path("own.nir").read_bytes()
         assert int(row["bytes"]) == Path("own.nir").stat().st_size
     assert Image.open(LOGS / "rate-distortion.png").width == (1800 if options else 900)
+    assert "a.ply: " in next(LOGS.glob("log_test_*.txt")).read_text()
 
 
-def test_files_are_replaced_only_by_force_and_the_table_is_no_cloud(cli):
+def test_workers_tiles_and_the_folders_grid_give_the_command_lines_files(cli):
+    for name, scale in (("a", 0.0137), ("b", 0.0171)):
+        o3d_nir.write(
+            f"scans/{name}.ply", knot(48).positions * scale + 0.003 * np.sin(knot(48).positions), force=True
+        )
+    cli(f"{RUN} --split test --pipeline.workers 2 --pipeline.tile_rows 2000 --pipeline.quality 6")
+    cli("encode scans own --effort fast --workers 1 --tile-rows 2000 --quality 6")
+    cli("encode scans whole --effort fast --workers 1 --quality 6")
+    assert streams("test/CloudFolder") == streams("own") != streams("whole")
+
+
+def test_a_second_run_resumes_and_only_force_replaces_files(cli):
     command = f"{RUN} --split test --main_log_dir scans/logs --pipeline.qualities [2,8]"
     cli(command)
-    assert "--force" in cli(command, 1).err
-    cli(f"{command} --force")
-    assert sorted(path.as_posix() for path in Path("test").rglob("*.nir")) == [
-        f"test/CloudFolder/quality-{quality}/{name}.nir" for quality in (2, 8) for name in "ab"
-    ]
+    first = streams("test/CloudFolder")
+    assert sorted(first) == [f"quality-{quality}/{name}.ply.nir" for quality in (2, 8) for name in "ab"]
+    assert cli(command).err.count("from an earlier run") == 4
+    shutil.copy("scan.ply", "scans/a.ply")
+    with pytest.raises(o3d_nir.InputError, match=r"2 of 4 failed.*--force"):
+        PointCloudCompression(
+            MultiscaleGeometry(attribute={"name": "MultiscaleAttribute"}),
+            CloudFolder("scans"),
+            **{"qualities": [2, 8], "effort": "fast", "workers": 1, "main_log_dir": "scans/logs"},
+        ).run_test()
+    assert streams("test/CloudFolder") == first
+    assert "earlier run" not in cli(f"{command} --force").err
+    assert streams("test/CloudFolder") != first
+
+
+def test_a_damaged_file_stops_no_other():
+    Path("scans/a.ply").write_bytes(Path("scans/a.ply").read_bytes()[:-9])
+    with pytest.raises(o3d_nir.InputError, match=r"1 of 2 failed.*a\.ply.*truncated"):
+        PointCloudCompression(MultiscaleGeometry(), CloudFolder("scans"), effort="fast", workers=1).run_test()
+    assert list(streams("test")) == ["CloudFolder/b.ply.nir"]
+
+
+def test_any_dataset_is_compressed_through_its_own_loader():
+    from open3d.ml.datasets import Custom3D
+
+    Path("custom/test").mkdir(parents=True)
+    rows = np.column_stack([knot(48).positions, knot(48).colors])[:500]
+    np.save("custom/test/one.npy", rows)
+    dataset = Custom3D("custom", test_dir="test", train_dir="test", val_dir="test")
+    PointCloudCompression(MultiscaleGeometry(), dataset, effort="fast").run_test()
+    assert np.array_equal(o3d_nir.decode("test/Custom3D/one.nir").positions, rows[:, :3])
+
+
+def test_pictures_compare_the_first_clouds(cli):
+    cli(f"{RUN} --split test --pipeline.quality 3 --pipeline.pictures 1")
+    assert [path.name for path in (LOGS / "pictures").iterdir()] == ["a.ply.png"]
 
 
 def test_run_train_logs_each_cloud():
-    pipeline = PointCloudCompression(MultiscaleGeometry(), CloudFolder("scans"), quality=5, effort="fast")
-    results = pipeline.run_train()
+    keys = {"quality": 5, "effort": "fast", "workers": 1}
+    results = PointCloudCompression(MultiscaleGeometry(), CloudFolder("scans"), **keys).run_train()
     board = EventAccumulator(str(next(Path("train_log").iterdir()))).Reload()
     assert [event.value for event in board.Scalars("bpp")] == pytest.approx([row.bpp for row in results])
     assert len(results) == 2
@@ -62,6 +113,25 @@ def test_the_arguments_of_run_pipeline_py_are_understood():
     assert np.array_equal(result["point"], o3d_nir.decode(result["stream"]).positions)
 
 
+def test_the_hosts_own_script_drives_the_pipeline(samples, cli, monkeypatch):
+    config, command = samples
+    config.run()
+    cli("run torch -c compress.py --split test --pipeline.effort fast --pipeline.workers 1")
+    assert host.Config.load_from_file("compress.py").pipeline.name == "PointCloudCompression"
+    if not (checkout := os.environ.get("OPEN3D_ML_CHECKOUT")):
+        pytest.skip("the script is not in Open3D's wheel; set OPEN3D_ML_CHECKOUT to a clone of Open3D-ML")
+    Path("test").rename("own")
+    Path("Open3D-ML").symlink_to(checkout)
+    command.run()
+    assert streams("test") == streams("own") != {}
+
+
+def test_a_pipeline_that_needs_pytorch3d_says_how_to_install_it(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pytorch3d.renderer", None)
+    monkeypatch.delitem(sys.modules, "o3d_nir.rendering.pytorch3d", raising=False)
+    assert "pip install" in cli(f"{RUN} --pipeline.pictures 1 --pipeline.backend pytorch3d", 2).err
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "cause"),
     [
@@ -72,7 +142,10 @@ def test_the_arguments_of_run_pipeline_py_are_understood():
         ("--pipeline.quality", 2, "needs a value"),
         ("--device cuda:99", 2, "not available"),
         ("--ckpt_path scans", 1, "not a checkpoint"),
-        ("--pipeline.fields [nope]", 1, "a: no field nope"),
+        ("--pipeline.fields [nope] --dataset.pattern a*", 1, "a.ply: no field nope"),
+        ("--pipeline.scheduler tcp://127.0.0.1:8786", 2, "cannot be combined"),
+        ("-c kitti --dataset.val_splt 3", 2, "did you mean val_split"),
+        ("-c kitti", 1, "is empty"),
     ],
 )
 def test_a_wrong_argument_is_explained(cli, arguments, status, cause):
@@ -80,10 +153,10 @@ def test_a_wrong_argument_is_explained(cli, arguments, status, cause):
 
 
 def test_a_checkpoint_replaces_the_fit_of_its_own_cloud_only():
-    def run(method, ckpt_path=None):
+    def run(method, ckpt_path=None, **keys):
         short = {"steps": 40}
         model = MultiscaleGeometry(ckpt_path=ckpt_path, attribute={"splitting": short, "filtering": short})
-        pipeline = PointCloudCompression(model, CloudFolder("scans", pattern="a.*"), quality=9, force=True)
+        pipeline = PointCloudCompression(model, CloudFolder("scans", pattern="a.*"), quality=9, **keys)
         stages = set()
         pipeline.progress = lambda stage, done, total: stages.add(stage.split()[0])
         return getattr(pipeline, method)()[0].bytes, "fitting" in stages
@@ -91,6 +164,7 @@ def test_a_checkpoint_replaces_the_fit_of_its_own_cloud_only():
     o3d_nir.write("scans/a.ply", knot(48), force=True)
     size, fitted = run("run_train")
     assert fitted
-    assert run("run_train") == run("run_test", LOGS / "checkpoint") == (size, False)
+    assert run("run_train") == run("run_test") == (size, False)
+    assert run("run_test", LOGS / "checkpoint", main_log_dir="other", force=True) == (size, False)
     o3d_nir.write("scans/a.ply", knot(47), force=True)
-    assert run("run_test", LOGS / "checkpoint")[1]
+    assert run("run_test", LOGS / "checkpoint", force=True)[1]

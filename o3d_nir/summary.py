@@ -68,7 +68,7 @@ class Measured:
     def of(cls, original: Cloud, decoded: Cloud, losses: Loss) -> Self:
         from o3d_nir.metrics import compare
 
-        finite = original.select(()).take(np.isfinite(original.positions).all(axis=1))
+        finite = original.select(()).take(np.asarray(np.isfinite(original.positions).all(axis=1)))
         ends = [end(finite[axis]) for axis in AXES for end in (np.argmin, np.argmax) if len(finite)]
         outline = finite.take(np.array([*ends, *range(min(len(finite), 64))], np.int64))
         return cls(compare(original, decoded if losses & _DISTORTIONS else original, 1, d2=False), outline)

@@ -93,13 +93,15 @@ def huge(args: argparse.Namespace, options: list[str], folder: Path) -> None:
                 sys.exit("The decoded file differs from the input.")
             print("The decoded file has the same rows" + ("." if info.losses else ", in order."))
     parts = [("--box", box) for box in boxes(source)]
-    parts += [("--level", level) for level in (1, 2, 3) if "geometry" in info.sections]
+    parts += [("--level", level) for level in (2, 4) if "geometry" in info.sections]
     for part in parts:
         cost = nir("decode", stream, back, *part)
         result = json.loads(cost.output)
+        wall, cpu = cost.seconds / decoded.seconds, cost.cpu_seconds / decoded.cpu_seconds
         print(
-            f"{part[0]} {part[1]}: {result['rows'] / info.rows:.2%} of the rows from {result['chunks_read']} chunks, "
-            f"{cost.seconds / decoded.seconds:.1%} of the wall time, {cost.cpu_seconds / decoded.cpu_seconds:.1%} of the CPU time"
+            f"{part[0]} {part[1]}: {result['rows'] / info.rows:.2%} of the rows from {result['chunks_read']} "
+            f"chunks, {wall:.1%} of the wall time, {cpu:.1%} of the CPU time",
+            flush=True,
         )
 
 

@@ -13,6 +13,7 @@ from o3d_nir.bitstream.multiscale.network import Network
 from o3d_nir.cloud import Array
 from o3d_nir.encoder.interface import Coded, Job, Part
 from o3d_nir.encoder.lessons import Lesson, Recipe, rounds, traces_for, worth_fitting
+from o3d_nir.encoder.seams import color_seams
 from o3d_nir.errors import UsageError
 from o3d_nir.threads import parallel_map
 
@@ -76,12 +77,14 @@ class MultiscaleColorEncoder:
             model = ColorModel(steps, Network.shipped(splitting.LOSSY_ROLE), Network.shipped(filtering.ROLE))
         return replace(ColorModel.from_bytes(job.fitted), steps=model.steps) if job.fitted else model
 
-    def sources(self, parts: Sequence[Part], colors: Sequence[Array], job: Job) -> list[Source]:
+    def sources(
+        self, parts: Sequence[Part], colors: Sequence[Array], job: Job, around: Array | None = None
+    ) -> list[Source]:
         def source(part: Part, rgb: Array) -> Source:
-            exact = job.quality is None
-            return replace(
-                Source.of(part.voxels, part.box, rgb, exact), price=0.0 if exact else self.bit_price
-            )
+            if job.quality is None:
+                return Source.of(part.voxels, part.box, rgb, exact=True)
+            seams = color_seams(part, parts, around)
+            return replace(Source.of(part.voxels, part.box, rgb, False, seams), price=self.bit_price)
 
         return parallel_map(source, parts, colors)
 

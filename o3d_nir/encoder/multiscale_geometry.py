@@ -7,7 +7,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from o3d_nir.bitstream.interface import Box
 from o3d_nir.bitstream.multiscale import occupancy, upsampling
 from o3d_nir.bitstream.multiscale.cells import Lattice, sides_of
 from o3d_nir.bitstream.multiscale.geometry import MODEL, GeometryModel
@@ -17,6 +16,7 @@ from o3d_nir.cloud import Array
 from o3d_nir.encoder import selection
 from o3d_nir.encoder.interface import Coded, Job, Part, Pitch
 from o3d_nir.encoder.lessons import Lesson, Recipe, rounds, traces_for, worth_fitting
+from o3d_nir.encoder.seams import lay_out
 from o3d_nir.errors import UsageError
 from o3d_nir.kernels.keys import parents_of, to_keys, to_voxels
 from o3d_nir.kernels.learner import Rates
@@ -51,7 +51,7 @@ class MultiscaleGeometryEncoder:
 
     def encode(self, parts: Sequence[Part], job: Job) -> Coded:
         octree = _Octree(self, parts, job)
-        upsampler = _Upsampling(self, octree, job) if octree.lattices[0].pitch > VOXEL else None
+        upsampler = _Upsampling(self, parts, octree, job) if octree.lattices[0].pitch > VOXEL else None
         for _ in range(rounds(job)):
             lessons = [octree.study(), *([upsampler.study(octree.size)] if upsampler else [])]
             if not worth_fitting(lessons, octree.size):
@@ -80,10 +80,7 @@ class _Octree:
 
     def __init__(self, settings: MultiscaleGeometryEncoder, parts: Sequence[Part], job: Job) -> None:
         self.recipe, self.job = settings.occupancy, job
-        boxes, pitch = [part.box for part in parts], _pitch(job.quality)
-        self.lattices = [Lattice(box, pitch, seams_of(box, boxes)) for box in boxes]
-        self.voxels = [to_keys(part.voxels - part.box.low) for part in parts]
-        self.cells = parallel_map(Lattice.cells_of, self.lattices, self.voxels)
+        self.lattices, self.cells = lay_out(parts, _pitch(job.quality))
         self.payloads: list[bytes] = []
         self.model = GeometryModel(Network.shipped(occupancy.ROLE), self._rates())
         if job.fitted:
@@ -122,11 +119,16 @@ class _Octree:
 class _Upsampling:
     """The best upsampler for the parts so far, and the voxels that it gives."""
 
-    def __init__(self, settings: MultiscaleGeometryEncoder, octree: _Octree, job: Job) -> None:
-        self.settings, self.job, self.originals = settings, job, octree.voxels
+    def __init__(
+        self, settings: MultiscaleGeometryEncoder, parts: Sequence[Part], octree: _Octree, job: Job
+    ) -> None:
+        self.settings, self.job = settings, job
+        self.originals = [to_keys(part.voxels - part.box.low) for part in parts]
         earlier = GeometryModel.from_bytes(job.fitted).upsampler if job.fitted else None
         self.network = earlier or Network.shipped(upsampling.ROLE)
-        self.stages = selection.plan_stages(octree.lattices, self.originals)
+        self.stages = selection.plan_stages(
+            [Lattice(part.box, _pitch(job.quality)) for part in parts], self.originals
+        )
         model = replace(octree.model, stages=self.stages, upsampler=self.network)
         rooms = [selection.room(model.pitch, cells) for cells in octree.cells]
         self.cells = parallel_map(model.last_cells, octree.lattices, octree.cells, rooms)
@@ -174,15 +176,3 @@ def _decisions(cells: Array) -> int:
         cells = parents_of(cells)
         count += 8 * len(cells)
     return count
-
-
-def seams_of(box: Box, boxes: Sequence[Box]) -> int:
-    """Bit 2 * axis + side is set where another box touches that face."""
-    seams = 0
-    for other in boxes:
-        overlaps = np.less_equal(other.low, box.high) & np.less_equal(box.low, other.high)
-        for axis in range(3):
-            if np.delete(overlaps, axis).all():
-                seams |= (other.high[axis] + 1 == box.low[axis]) << 2 * axis
-                seams |= (box.high[axis] + 1 == other.low[axis]) << 2 * axis + 1
-    return seams

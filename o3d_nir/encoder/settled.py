@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from o3d_nir.bitstream.container import MAX_CHUNK_ROWS
-from o3d_nir.bitstream.interface import Box, Task
+from o3d_nir.bitstream.interface import Task
 from o3d_nir.bitstream.multiscale import color, geometry
 from o3d_nir.bitstream.multiscale.cells import Lattice, sides_of
 from o3d_nir.bitstream.multiscale.upsampling import VOXEL, upsample
@@ -20,19 +20,20 @@ from o3d_nir.cloud import Array
 from o3d_nir.encoder import selection
 from o3d_nir.encoder.interface import Coded, Job, Part, Pitch
 from o3d_nir.encoder.multiscale_color import MultiscaleColorEncoder
-from o3d_nir.encoder.multiscale_geometry import MultiscaleGeometryEncoder, seams_of
+from o3d_nir.encoder.multiscale_geometry import MultiscaleGeometryEncoder
 from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.routes import Models
-from o3d_nir.kernels.keys import to_keys, to_voxels
+from o3d_nir.encoder.seams import lay_out
+from o3d_nir.kernels.keys import to_voxels
 from o3d_nir.threads import parallel_map
 
 
 @dataclass(frozen=True)
 class TileOptions(Options):
-    """`shared` has the sample's section for each task. `region` is the tile's share of the grid."""
+    """`shared` has the sample's section for each task. `around` is the voxels next to the tile."""
 
     shared: Mapping[int, bytes] = field(default_factory=dict)
-    region: Box | None = None
+    around: Array | None = None
 
     def settle(self, models: Models) -> Models:
         """Each member of `models` is named after its task."""
@@ -43,9 +44,9 @@ class TileOptions(Options):
     def _settled(self, task: Task, base: Any) -> Any:
         shared = self.shared.get(task)
         if isinstance(base, MultiscaleGeometryEncoder):
-            return SettledGeometry(base, shared, self.region)
+            return SettledGeometry(base, shared, self.around)
         if isinstance(base, MultiscaleColorEncoder):
-            return SettledColor(base, shared)
+            return SettledColor(base, shared, self.around)
         return SettledFields(base, shared) if task == Task.FIELDS else base
 
 
@@ -65,7 +66,7 @@ class SettledFields:
 class SettledGeometry:
     base: MultiscaleGeometryEncoder
     shared: bytes | None
-    region: Box | None = None
+    around: Array | None = None
 
     @property
     def codes_exactly(self) -> bool:
@@ -82,16 +83,16 @@ class SettledGeometry:
 
     def encode(self, parts: Sequence[Part], job: Job) -> Coded:
         model = self._model(job.quality is not None)
-        return _best(model and self._code(model, parts), lambda own: self.base.encode(parts, own), job)
+        return _best(
+            self._code(model, parts) if model else None, lambda own: self.base.encode(parts, own), job
+        )
 
     def _model(self, lossy: bool) -> geometry.GeometryModel | None:
         model = geometry.GeometryModel.from_bytes(self.shared) if self.shared else None
         return model if model and bool(model.stages) == lossy else None
 
     def _code(self, model: geometry.GeometryModel, parts: Sequence[Part]) -> Coded:
-        boxes = [part.box for part in parts]
-        lattices = [Lattice(box, model.pitch, seams_of(box, boxes) | self._faces(box)) for box in boxes]
-        cells = parallel_map(Lattice.cells_of, lattices, [to_keys(p.voxels - p.box.low) for p in parts])
+        lattices, cells = lay_out(parts, model.pitch, self.around)
         payloads = parallel_map(model.encode_cells, lattices, cells)
         if not model.upsampler:
             return Coded(geometry.MODEL, model.to_bytes(), payloads, [part.voxels for part in parts])
@@ -107,30 +108,24 @@ class SettledGeometry:
             threshold += geometry.THRESHOLD_UNIT
         stages = [*model.stages[:-1], last._replace(selection=last.selection._replace(threshold=threshold))]
         decoded = [
-            to_voxels(np.sort(keys[scores > threshold])) + box.low
-            for (keys, scores), box in zip(filled, boxes, strict=True)
+            to_voxels(np.sort(keys[scores > threshold])) + part.box.low
+            for (keys, scores), part in zip(filled, parts, strict=True)
         ]
         return Coded(geometry.MODEL, replace(model, stages=stages).to_bytes(), payloads, decoded)
-
-    def _faces(self, box: Box) -> int:
-        """The seams where the box meets the next tile."""
-        if not self.region:
-            return 0
-        touches = np.equal([box.low, box.high], [self.region.low, self.region.high]).T.ravel()
-        return int(touches @ (1 << np.arange(6)))
 
 
 @dataclass(frozen=True)
 class SettledColor:
     base: MultiscaleColorEncoder
     shared: bytes | None
+    around: Array | None = None
     codes_exactly = True
 
     def encode(self, parts: Sequence[Part], colors: Sequence[Array], job: Job) -> Coded:
         model = color.ColorModel.from_bytes(self.shared) if self.shared else None
         coded = None
         if model and bool(model.steps.luma) == (job.quality is not None):
-            results = parallel_map(model.encode, self.base.sources(parts, colors, job))
+            results = parallel_map(model.encode, self.base.sources(parts, colors, job, self.around))
             coded = Coded(color.MODEL, model.to_bytes(), *map(list, zip(*results, strict=True)))
         return _best(coded, lambda own: self.base.encode(parts, colors, own), job)
 

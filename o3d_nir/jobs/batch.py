@@ -160,9 +160,10 @@ class Batch:
             if (owner := owners.setdefault(name, item.name)) != item.name:
                 raise _collision(owner, item.name, name)
             self._check_free(item, name)
-        earlier = self.journal.records.get(item.name)
-        # What the file became before, such as labels that it has since lost, would pass for part of it.
-        for name, digest in earlier.outputs.items() if earlier else ():
+        names = (path.relative_to(self.source).as_posix() for path in item.paths)
+        earlier = list(filter(None, map(self.journal.records.get, names)))
+        # What the files became before, such as labels that have since gone, would pass for part of it.
+        for name, digest in (output for record in earlier for output in record.outputs.items()):
             path = self.target / name
             if name not in owners and path.is_file() and digest_of_files([path]) == digest:
                 path.unlink()

@@ -32,7 +32,7 @@ def plan_cuts(sample: Array, count: int, pitch: Pitch, region: Box = _EVERYWHERE
     ordered = np.sort(sample, axis=0)
     # Strays must not decide which axis is longest.
     spans = ordered[len(sample) * 19 // 20] - ordered[len(sample) // 20]
-    tried = []
+    tried: list[tuple[int, ...]] = []
     for axis in np.argsort(-spans, kind="stable").tolist():
         edge = cell_edge(int(ordered[rank, axis]), pitch[axis])
         lower = int(np.searchsorted(ordered[:, axis], edge))
@@ -51,14 +51,14 @@ def plan_cuts(sample: Array, count: int, pitch: Pitch, region: Box = _EVERYWHERE
     )
 
 
-def divide(cut: Cut | Box, voxels: Array, rows: Array) -> Iterator[tuple[Box, Array]]:
-    """Every region in turn, with those of the ascending `rows` whose voxels lie in it."""
+def divide(cut: Cut | Box, voxels: Array, rows: Array, margin: int = 0) -> Iterator[tuple[Box, Array]]:
+    """Every region in turn, with those of the ascending `rows` whose voxels lie within `margin` of it."""
     if isinstance(cut, Box):
         yield cut, rows
         return
-    below = voxels[rows, cut.axis] < cut.edge
-    yield from divide(cut.below, voxels, rows[below])
-    yield from divide(cut.above, voxels, rows[~below])
+    along = voxels[rows, cut.axis]
+    yield from divide(cut.below, voxels, rows[along < cut.edge + margin], margin)
+    yield from divide(cut.above, voxels, rows[along >= cut.edge - margin], margin)
 
 
 def _with(corner: tuple[int, ...], axis: int, value: int) -> tuple[int, ...]:

@@ -21,7 +21,7 @@ from o3d_nir.jobs.batch import Batch, FolderSummary, Item
 from o3d_nir.jobs.decoding import decode_path
 from o3d_nir.jobs.encoding import encode_into
 from o3d_nir.jobs.one_grid import check_grid_of_table, needs_grid, with_grid_of_files
-from o3d_nir.jobs.survey import WORK, Tree, is_cloud, is_huge_file
+from o3d_nir.jobs.survey import WORK, Tree, is_cloud, is_huge_file, is_mesh
 from o3d_nir.jobs.workers import Workers
 from o3d_nir.progress import Progress
 
@@ -45,12 +45,14 @@ def encode_folder(
         raise InputError(f"{source} is an archive already; decode it first")
     chosen = [name for name in tree.files if not any(map(PurePosixPath(name).match, filter(None, how.copy)))]
     clouds = [name for name in chosen if is_cloud(root / name)]
+    meshes = set() if how.points_only else {name for name in clouds if is_mesh(root / name)}
+    clouds = [name for name in clouds if name not in meshes]
     options = _on_one_grid(how, [root / name for name in clouds], book)
     shared_grid = options.grid_size if needs_grid(how.options) else None
     settings = journal.digest_of_settings([options, how.points_only])
 
     # Labels travel in their scan's stream, where they follow its rows through any loss.
-    files, items, carried = {root / name for name in chosen}, [], set()
+    files, items = {root / name for name in chosen}, []
     for name in clouds:
         path, side = root / name, formats.side_file(root / name)
         paths = (path, side) if side and side in files else (path,)
@@ -58,12 +60,13 @@ def encode_folder(
             _encode_file, options, how.points_only, shared_grid, bool(side) and side not in files
         )
         items.append(Item(name, f"{name}.nir", paths, convert, settings, is_huge_file(path)))
-        carried.update(paths)
+    carried = {path for item in items for path in item.paths}
     items += [Item(name, name, (root / name,)) for name in tree.files if root / name not in carried]
     summary = Batch(root, archive, book, how.force, shared_grid).run(tree, items, "encoding", progress, pool)
-    return replace(
-        summary, notes=(f"All clouds were put on a grid of {shared_grid:g}.",) if shared_grid else ()
-    )
+    notes = [f"All clouds were put on a grid of {shared_grid:g}."] if shared_grid else []
+    if meshes:
+        notes.append(f"Files that hold more than points are copied: {len(meshes):,}, such as {min(meshes)}.")
+    return replace(summary, notes=tuple(notes))
 
 
 def decode_folder(

@@ -28,7 +28,7 @@ def with_one_grid(options: Options, count: int, load: Callable[[int], Cloud]) ->
     """`options` with the `grid_size` that suits `count` clouds. One that cannot be loaded has no say."""
     if not needs_grid(options):
         return options
-    sides = []
+    sides: list[float] = []
     for i in np.linspace(0, count - 1, min(count, _SURVEYED)).round().astype(int).tolist():
         try:
             sides += filter(None, [_own_side(load(i))])

@@ -39,7 +39,7 @@ class Tree:
     def of(cls, root: Path, avoid: Path) -> Self:
         """Links are followed, but not in a circle, and not into the folder `avoid`."""
         tree = cls()
-        pending = [(PurePosixPath(), (root.resolve(),))]
+        pending: list[tuple[PurePosixPath, tuple[Path, ...]]] = [(PurePosixPath(), (root.resolve(),))]
         while pending:
             folder, above = pending.pop()
             try:
@@ -81,9 +81,22 @@ def is_cloud(path: Path) -> bool:
         return False
 
 
+def is_mesh(path: Path) -> bool:
+    """Whether a PLY file holds more than points, and could be read only by dropping the rest."""
+    return path.suffix.lower() == ".ply" and not _opens(path, False) and _opens(path, True)
+
+
 def is_huge_file(path: Path) -> bool:
     """Whether a file may have tiles enough to keep the workers busy by itself."""
     return path.stat().st_size > (_HUGE_LAZ_BYTES if path.suffix.lower() == ".laz" else _HUGE_BYTES)
+
+
+def _opens(path: Path, points_only: bool) -> bool:
+    try:
+        formats.open_table(path, points_only=points_only)
+    except InputError:
+        return False
+    return True
 
 
 def _is_array_of_points(path: Path) -> bool:
@@ -97,7 +110,7 @@ def _is_text_of_points(path: Path) -> bool:
         lines = list(reader.lines(200))
     layout = text_layout.detect(lines)
     body = [text for _, text in lines[layout.first_row :] if text_layout.is_row(text)]
-    if len(body) < _LEAST_ROWS or any(column.is_text for column in layout.columns):
+    if len(body) < _LEAST_ROWS or any(column.word for column in layout.columns):
         return False
     if layout.header_mark is None and len(layout.columns) > _MOST_COLUMNS:
         return False

@@ -7,8 +7,8 @@ import numpy as np
 
 from o3d_nir.bitstream.container import Loss, Stream
 from o3d_nir.bitstream.index import Bounds
-from o3d_nir.bitstream.interface import Box, Task
-from o3d_nir.cloud import Cloud
+from o3d_nir.bitstream.interface import Task
+from o3d_nir.cloud import Array, Cloud
 from o3d_nir.encoder.encode import encode_cloud
 from o3d_nir.encoder.multiscale_color import MultiscaleColorEncoder
 from o3d_nir.encoder.multiscale_geometry import MultiscaleGeometryEncoder
@@ -23,10 +23,10 @@ _ANY_QUALITY = 5.0
 
 
 class Piece(NamedTuple):
-    """A tile's rows, and its share of the grid if it was cut out of space."""
+    """A tile's rows, and for lossy coding the (n, 3) voxels of other tiles that lie next to it."""
 
     cloud: Cloud
-    region: Box | None = None
+    around: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class CodedTile:
 def encode_tile(options: Options, measure: bool, piece: Piece) -> CodedTile:
     cloud = piece.cloud
     if isinstance(options, TileOptions):
-        options = replace(options, region=piece.region)
+        options = replace(options, around=piece.around)
     encoded = encode_cloud(cloud, options)
     stream = Stream.from_bytes(encoded.data)
     dropped = int(np.count_nonzero(~np.isfinite(cloud.positions).all(axis=1))) if options.moves_points else 0

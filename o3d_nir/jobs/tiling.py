@@ -22,8 +22,9 @@ from o3d_nir.bitstream.container import Header, Stream
 from o3d_nir.bitstream.grid import Grid, in_range, voxels_of
 from o3d_nir.bitstream.index import Joiner
 from o3d_nir.bitstream.interface import Box
+from o3d_nir.bitstream.multiscale.cells import inside
 from o3d_nir.bitstream.request import joined
-from o3d_nir.cloud import Cloud, Source
+from o3d_nir.cloud import AXES, Array, Cloud, Source
 from o3d_nir.encoder.encode import encode_cloud
 from o3d_nir.encoder.grids import grid_of, suited_grid, voxel_side
 from o3d_nir.encoder.interface import UNIT_PITCH, Pitch
@@ -31,14 +32,14 @@ from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.table import left_out, pick_models, prepare
 from o3d_nir.errors import InputError
 from o3d_nir.formats.table import Table
-from o3d_nir.jobs.cuts import Buckets, divide, plan_cuts
+from o3d_nir.jobs.cuts import Buckets, Cut, divide, plan_cuts
 from o3d_nir.jobs.one_grid import needs_grid
 from o3d_nir.jobs.tile import CodedTile, Piece, encode_tile, settle
 from o3d_nir.jobs.workers import Workers
 from o3d_nir.progress import Progress, silent
 from o3d_nir.summary import Measured
 
-_BLOCKS = 8
+_BLOCKS, _LEAST_SAMPLE_ROWS = 8, 200_000
 """The networks are fitted to this many blocks from all over the cloud, which are a tile's worth together."""
 
 _SCATTERED, _SCATTERED_A_TILE = 1 << 17, 1024
@@ -120,29 +121,24 @@ class Tiler:
             self._head.select(()), [piece.take(rng.random(len(piece)) < wanted) for piece in pieces]
         )
 
-    def _by_region(
-        self, grid: Grid, count: int, pitch: Pitch, stage: str
-    ) -> Iterator[Iterator[tuple[Box, Cloud]]]:
-        """For each piece of the table, its rows in each of about `count` regions."""
+    def _cuts(self, grid: Grid, count: int, pitch: Pitch) -> Cut | Box:
         voxels = voxels_of(self._scattered, grid)
-        cuts = plan_cuts(voxels[in_range(voxels)], count, pitch)
-        for piece in self._read(self.tile_rows, stage):
-            regions = divide(cuts, voxels_of(piece, grid), np.arange(len(piece)))
-            yield ((region, piece.take(rows)) for region, rows in regions)
+        return plan_cuts(voxels[in_range(voxels)], count, pitch)
 
     def _sample(self) -> Cloud:
         """Blocks at the cloud's full density, which is what the models will meet."""
-        if self.options.keeps_order:
-            runs = self._read(math.ceil(self.table.rows / self._count / _BLOCKS), "sampling")
-            return joined(self._head, list(islice(runs, self._count // 2, None, self._count)))
-        blocks: list[Cloud] = []
-        for piece in self._by_region(
-            suited_grid(self._scattered)[0], _BLOCKS * self._count, UNIT_PITCH, "sampling"
-        ):
-            regions = [cloud for _, cloud in piece]
-            step = max(round(len(regions) / _BLOCKS), 1)
-            if sum(map(len, blocks)) < 2 * self.tile_rows:
-                blocks += regions[step // 2 :: step]
+        wanted = max(self.tile_rows, _LEAST_SAMPLE_ROWS)
+        every = math.ceil(self.table.rows / wanted)
+        if self.options.keeps_order or every == 1:
+            runs = self._read(math.ceil(self.table.rows / every / _BLOCKS), "sampling")
+            return joined(self._head, list(islice(runs, every // 2, None, every)))
+        grid, blocks = suited_grid(self._scattered)[0], [self._head]
+        cuts = self._cuts(grid, _BLOCKS * every, UNIT_PITCH)
+        for piece in self._read(wanted, "sampling"):
+            if sum(map(len, blocks)) < 2 * wanted:
+                regions = list(divide(cuts, voxels_of(piece, grid), np.arange(len(piece))))
+                step = max(round(len(regions) / _BLOCKS), 1)
+                blocks += [piece.take(rows) for _, rows in regions[step // 2 :: step]]
         return joined(self._head, blocks)
 
     def _regions(self, options: Options, sample: Cloud | None) -> Iterator[Piece]:
@@ -152,13 +148,19 @@ class Tiler:
         else:
             grid = suited_grid(sample or self._scattered, options.grid_size)[0]
         pitch = pick_models(options, True, False).geometry.pitch(quality) if quality else UNIT_PITCH
+        cuts = self._cuts(grid, self._count, pitch)
+        margin = math.ceil(max(pitch)) if quality or options.color_quality else 0
         with tempfile.TemporaryFile(dir=self.scratch) as file:
-            buckets = Buckets(self._head, file)
-            for piece in self._by_region(grid, self._count, pitch, "sorting into tiles"):
-                for region, cloud in piece:
-                    buckets.add(region, cloud)
+            buckets, rims = Buckets(self._head, file), Buckets(_as_cloud(np.empty((0, 3), np.int64)), file)
+            for piece in self._read(self.tile_rows, "sorting into tiles"):
+                voxels = voxels_of(piece, grid)
+                for region, rows in divide(cuts, voxels, np.arange(len(piece)), margin):
+                    own = inside(region, voxels[rows])
+                    buckets.add(region, piece.take(rows[own]))
+                    rims.add(region, _as_cloud(np.unique(voxels[rows[~own]], axis=0)))
             for region in buckets.blocks:
-                yield from (Piece(cloud, region) for cloud in self._gathered(buckets.read(region)))
+                around = joined(rims.head, list(rims.read(region))).stack(AXES)
+                yield from (Piece(cloud, around) for cloud in self._gathered(buckets.read(region)))
 
     def _gathered(self, blocks: Iterator[Cloud]) -> Iterator[Cloud]:
         """A region's rows, in several tiles only if they are heaped where no cut can part them."""
@@ -190,6 +192,10 @@ class Tiler:
 
     def _scratch_file(self) -> BinaryIO:
         return self.files.enter_context(tempfile.TemporaryFile(dir=self.scratch))
+
+
+def _as_cloud(voxels: Array) -> Cloud:
+    return Cloud(dict(zip(AXES, voxels.T, strict=True)))
 
 
 def _notes(tiles: Sequence[CodedTile]) -> tuple[str, ...]:

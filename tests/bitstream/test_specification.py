@@ -68,9 +68,25 @@ def test_lossy_geometry(ball, quality, stages, whole):
 
 def test_seams_along_several_axes(ball, monkeypatch):
     monkeypatch.setattr(voxels, "_ONE_CHUNK", 100)
-    monkeypatch.setattr(voxels, "_PAIR_OF_CHUNKS", 900)
-    file = decoded_twice(changed(ball(11).select(()), lambda v: v - 30), quality=4.6)
+    monkeypatch.setattr(voxels, "_PAIR_OF_CHUNKS", 2000)
+    file = decoded_twice(changed(ball(16).select(()), lambda v: v - 30), quality=4.6)
     assert len(file.payloads) == 4 and all(payloads[0][0].bit_count() > 1 for payloads in file.payloads)
+
+
+def test_tiles_with_grids_and_orders_of_their_own(ball):
+    first = ball(8).select(()).take(slice(600))
+    second = changed(first.take(slice(None, None, -1)), lambda v: v / 4)
+    cloud = Cloud({axis: np.concatenate([first[axis], second[axis]]) for axis in AXES})
+    file = decoded_twice(cloud, tile_rows=1000)
+    assert Cloud(file.table) == cloud
+    assert file.bounds == [
+        [*part.positions.min(axis=0), *part.positions.max(axis=0)] for part in (first, second)
+    ]
+
+
+def test_lossy_tiles_with_seams(ball):
+    file = decoded_twice(changed(ball(10), lambda v: v - 40), quality=5, tile_rows=1000)
+    assert len(file.tiles) == 2 and all(payloads[0][0] and payloads[1][0] for payloads in file.payloads)
 
 
 @pytest.mark.parametrize("size", [0.01, 40], ids=["small", "overflowing"])
@@ -117,7 +133,7 @@ def test_grids_and_colour_scales(ball, position, colour, grid, scale):
 
 def test_the_optional_fields_of_the_header(ball):
     scaling = Scaling((0.5, 0.5, 0.25), (1e6, -2.0, 3.0))
-    cloud = Cloud(ball(7, "i4").select(()).fields, scaling, Source("ply", b"what surrounded the table"))
+    cloud = Cloud(ball(7, "i4").select(()).fields, scaling, Source("kitti", b"what surrounded the table"))
     file = decoded_twice(changed(cloud, lambda v: v * 10 + np.arange(len(v), dtype="i4") % 7), max_error=3)
     assert (file.scaling, file.error_bound, file.losses) == ([*scaling.scale, *scaling.offset], 3, 4)
 

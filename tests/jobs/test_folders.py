@@ -111,6 +111,24 @@ def test_each_file_gets_its_format_back(ball, contents):
     assert contents("back") == contents("in") | {"by hand.pcd": Path("in/a.PCD").read_bytes()}
 
 
+def test_a_mesh_is_copied_unless_its_points_are_asked_for(plant, contents):
+    vertex = "element vertex 3\nproperty float x\nproperty float y\nproperty float z\n"
+    face = "element face 1\nproperty list uchar int vertex_indices\n"
+    plant("in", {"a.ply": f"ply\nformat ascii 1.0\n{vertex}{face}end_header\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n"})
+    assert "a.ply" in o3d_nir.encode_folder("in", "out", **QUICK).notes[0]
+    assert contents("out")["a.ply"] == contents("in")["a.ply"]
+    assert o3d_nir.encode_folder("in", "out", points_only=True, **QUICK).coded == 1
+    assert not Path("out/a.ply").exists()
+
+
+def test_labels_that_came_before_their_scan_are_kept_once(plant, scan, contents):
+    for files in ({"labels/0.label": bytes(4 * len(scan(0)))}, {"velodyne/0.bin": scan(0)}):
+        plant("in", files)
+        o3d_nir.encode_folder("in", "out", **QUICK)
+    assert counts(o3d_nir.decode_folder("out", "back", workers=1)) == (1, 0, 0, 0)
+    assert contents("back") == contents("in")
+
+
 @pytest.mark.parametrize(
     ("name", "text", "expected"),
     [
@@ -131,7 +149,7 @@ def test_text_is_a_cloud_only_if_it_looks_like_one(name, text, expected):
 
 
 @pytest.mark.usefixtures("scans")
-def test_bad_files_are_reported_and_stop_no_other(plant, capsys, cli):
+def test_bad_files_are_reported_and_stop_no_other(plant, capsys):
     plant("in", {"cut.bin": bytes(30), "more/bad.ply": "ply\nformat"})
     Path("in/nowhere").symlink_to("missing")
     Path("in/more/circle").symlink_to("..")
@@ -143,7 +161,8 @@ def test_bad_files_are_reported_and_stop_no_other(plant, capsys, cli):
     assert o3d_nir.encode_folder("in", "out", copy=["cut.*", "more/*.ply"], **QUICK).copied == 2
 
     Path("out/a.bin.nir").write_bytes(Path("out/a.bin.nir").read_bytes()[:-1])
-    assert "a.bin.nir" in cli("decode out back --workers 1", 1).err
+    assert main(["decode", "out", "back", "--workers", "1"]) == 1
+    assert "a.bin.nir" in capsys.readouterr().err
     assert Path("back/more/b.bin").exists() and not Path("back/a.bin").exists()
 
 
@@ -159,7 +178,7 @@ def test_bad_files_are_reported_and_stop_no_other(plant, capsys, cli):
         ({}, "encode in in/out", 2, "overlap"),
         ({}, "decode in/more in --force", 2, "overlap"),
         ({}, "encode in out --workers 0", 2, "--workers"),
-        ({}, "encode in out --workers 2 --scheduler tcp://127.0.0.1:1", 2, "cannot be combined"),
+        ({}, "encode in out --workers 2 --scheduler any", 2, "cannot be combined"),
         ({}, "encode in out --scheduler ''", 2, "address"),
     ],
 )

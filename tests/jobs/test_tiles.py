@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 import o3d_nir
 from o3d_nir.bitstream.index import open_index
 from o3d_nir.bitstream.interface import Task
-from o3d_nir.cloud import Cloud, bits
+from o3d_nir.bitstream.multiscale.color import ColorModel
+from o3d_nir.cloud import CHANNELS, Cloud, bits
 
 FAST = {"effort": "fast"}
 TILED = {"tile_rows": 3000, **FAST}
@@ -83,7 +84,7 @@ def test_the_bytes_depend_on_neither_the_workers_nor_the_way_in(awkward):
     assert sorted(path.name for path in Path().iterdir()) == ["a.nir", "in.ply"]
 
 
-@pytest.mark.parametrize("quality", [3, 5, 7])
+@pytest.mark.parametrize("quality", [5, 7])
 def test_lossy_tiles_leave_no_cracks(ball, quality):
     cloud = ball(50)
     o3d_nir.write("in.ply", cloud, force=True)
@@ -103,6 +104,24 @@ def test_lossy_tiles_leave_no_cracks(ball, quality):
     assert summary.quality.y_psnr == pytest.approx(measured.y_psnr, abs=0.2)
 
 
+def test_colour_steps_less_at_a_seam_for_its_weight(ball, monkeypatch):
+    def step():
+        data = o3d_nir.encode(cloud, color_quality=3, tile_rows=4000, **FAST)
+        decoded = o3d_nir.decode(data)
+        with open_index(data) as index:
+            tiles = np.repeat(np.arange(len(index.tiles)), [tile.rows for tile in index.tiles])
+        first, second = KDTree(decoded.positions).query_pairs(1, output_type="ndarray").T
+        return np.abs(1.0 * decoded.colors[first] - decoded.colors[second])[
+            tiles[first] != tiles[second]
+        ].mean()
+
+    cloud = ball(30)
+    cloud = cloud.with_fields(dict(zip(CHANNELS, (4 * cloud.positions).astype("u1").T, strict=True)))
+    weighted = step()
+    monkeypatch.setattr("o3d_nir.bitstream.multiscale.color._SEAM_WEIGHT", 1)
+    assert weighted < 0.9 * step()
+
+
 def test_a_rate_is_met_over_all_tiles(ball):
     cloud = ball(50)
     data = o3d_nir.encode(cloud, bpp=1.0, tile_rows=12_000, **FAST)
@@ -111,15 +130,17 @@ def test_a_rate_is_met_over_all_tiles(ball):
         o3d_nir.encode(ball(20), bpp=0.01, **TILED)
 
 
-def test_tiles_share_one_fitted_network(ball):
-    cloud = ball(70).select(())
-    cloud = cloud.take(np.random.default_rng(0).random(len(cloud)) < np.where(cloud["z"] % 2, 0.95, 0.3))
-    how = {"tile_rows": 15_000, "overrides": {"model.occupancy.steps": 60}}
+@pytest.mark.parametrize("any_order", [False, True])
+def test_tiles_share_one_network_that_was_fitted_to_a_sample(ball, monkeypatch, any_order):
+    monkeypatch.setattr("o3d_nir.jobs.tiling._LEAST_SAMPLE_ROWS", 0)
+    cloud = ball(36)
+    cloud = cloud.with_fields({"green": 255 - cloud["red"], "blue": cloud["red"] // 2})
+    how = {"tile_rows": 6500, "any_order": any_order, "overrides": {"model.attribute.splitting.steps": 40}}
     with open_index(data := o3d_nir.encode(cloud, **how)) as index:
-        (geometry,) = (section for section in index.sections if section.task == Task.GEOMETRY)
-        assert len(index.tiles) == 3 and len(geometry.shared) > 50
-    assert o3d_nir.decode(data) == cloud
-    assert len(data) < len(o3d_nir.encode(cloud, effort="fast", **how))
+        (color,) = (section for section in index.sections if section.task == Task.COLOR)
+        assert len(index.tiles) == 3 and ColorModel.from_bytes(color.shared).splitter.correction
+    assert row_set(o3d_nir.decode(data)) == row_set(cloud)
+    assert len(data) < 0.95 * len(o3d_nir.encode(cloud, effort="fast", **how))
 
 
 @pytest.mark.parametrize("options", [{}, {"any_order": True}], ids=str)

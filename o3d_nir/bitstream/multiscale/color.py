@@ -8,7 +8,7 @@ import numpy as np
 from o3d_nir.bitstream import wire
 from o3d_nir.bitstream.interface import Box, ModelId
 from o3d_nir.bitstream.multiscale import colorspace, filtering, splitting
-from o3d_nir.bitstream.multiscale.cells import Lattice
+from o3d_nir.bitstream.multiscale.cells import Lattice, on_face
 from o3d_nir.bitstream.multiscale.hierarchy import Stage, build_stages, means_of
 from o3d_nir.bitstream.multiscale.network import Network
 from o3d_nir.bitstream.multiscale.upsampling import VOXEL
@@ -22,6 +22,9 @@ from o3d_nir.kernels.trace import Trace
 
 MODEL = ModelId("msc", 1)
 MAX_STEP = 1 << 18
+
+_SEAM_WEIGHT = 6
+"""A voxel at a seam counts this often, so that the chunks on its two sides come close to one colour."""
 
 _FILTERED_STAGES = (0, 3, 6, 9)
 _SENTINEL = np.iinfo(np.int64).max
@@ -40,16 +43,17 @@ class Source:
 
     stages: list[Stage]
     means: list[Array]
+    seams: int = 0
     price: float = 0.0
     splits: Trace = field(default_factory=Trace.off)
     filters: Trace = field(default_factory=Trace.off)
 
     @classmethod
-    def of(cls, voxels: Array, box: Box, rgb: Array, exact: bool) -> Self:
-        stages = build_stages(to_keys(voxels - box.low))
+    def of(cls, voxels: Array, box: Box, rgb: Array, exact: bool, seams: int = 0) -> Self:
+        stages = _stages(voxels, box, seams)
         values = np.empty(rgb.shape, np.int16)
         colorspace.from_rgb(np.ascontiguousarray(rgb), exact, values)
-        return cls(stages, means_of(stages, values))
+        return cls(stages, means_of(stages, values), seams)
 
 
 @dataclass(frozen=True)
@@ -75,22 +79,22 @@ class ColorModel:
         """The payload, and the (n, 3) uint8 RGB that it decodes to."""
         coder = arithmetic.writer(256 * len(source.means[0]))
         rgb = self._walk(coder, source)
-        return arithmetic.finish(coder), rgb
+        return (wire.uint(source.seams) if self.steps.luma else b"") + arithmetic.finish(coder), rgb
 
     def decode(self, payload: bytes, box: Box, voxels: Array) -> Array:
-        return self._read(payload, to_keys(voxels - box.low), 0)
+        return self._read(payload, box, voxels, 0)
 
     def decode_coarse(self, payload: bytes, box: Box, voxels: Array, level: int) -> tuple[Array, Array]:
         """The middle voxel of each cube of 2^`level` voxels a side, and its mean colour."""
-        cubes = distinct(to_keys(voxels - box.low >> level))
-        return Lattice(box, VOXEL).middles(cubes, level), self._read(
-            payload, to_keys(voxels - box.low), level
-        )
+        own = voxels - np.array(box.low, np.int64)
+        middles = Lattice(box, VOXEL).middles(distinct(to_keys(own >> level)), level)
+        return middles, self._read(payload, box, voxels, level)
 
-    def _read(self, payload: bytes, keys: Array, level: int) -> Array:
-        stages = build_stages(keys)
+    def _read(self, payload: bytes, box: Box, voxels: Array, level: int) -> Array:
+        reader = wire.Reader(payload)
+        stages = _stages(voxels, box, reader.uint(63) if self.steps.luma else 0)
         unknown = [np.zeros((1, 3), np.int16)] * (len(stages) + 1)
-        return self._walk(arithmetic.reader(payload), Source(stages, unknown), 3 * level)
+        return self._walk(arithmetic.reader(reader.rest()), Source(stages, unknown), 3 * level)
 
     def _walk(self, coder: Coder, source: Source, last_stage: int = 0) -> Array:
         nodes = np.zeros((1, FEATURES), np.int32)
@@ -111,6 +115,13 @@ class ColorModel:
         rgb = np.empty((len(nodes), 3), np.uint8)
         colorspace.to_rgb(nodes, not self.steps.luma, rgb)
         return rgb
+
+
+def _stages(voxels: Array, box: Box, seams: int) -> list[Stage]:
+    weights = np.ones(len(voxels), np.int32)
+    for face in np.flatnonzero(seams >> np.arange(6) & 1):
+        weights[on_face(box, int(face), voxels)] = _SEAM_WEIGHT
+    return build_stages(to_keys(voxels - box.low), weights)
 
 
 @kernel

@@ -5,13 +5,14 @@ gathered into smaller cells and upsampled again, which closes the gaps.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from o3d_nir.bitstream import wire
-from o3d_nir.bitstream.interface import Box, ModelId
+from o3d_nir.bitstream.interface import MAX_EXTENT, Box, ModelId
 from o3d_nir.bitstream.multiscale import occupancy, upsampling
 from o3d_nir.bitstream.multiscale.cells import Lattice
 from o3d_nir.bitstream.multiscale.network import Network
@@ -27,7 +28,7 @@ THRESHOLD_UNIT = arithmetic.ONE // 128
 MAX_STAGES = 4
 
 _EARLY_ROOM = 16
-"""Before the last of several stages, there may be this many times the voxels that the chunk declares."""
+"""Before the last stage, there may be this many times as many cells or voxels as the chunk declares."""
 
 
 class Stage(NamedTuple):
@@ -94,28 +95,26 @@ class GeometryModel:
         return lattice.middles(keys, unread)
 
     def _room(self, count: int) -> int:
-        return count * (_EARLY_ROOM if len(self.stages) > 1 else 1)
+        return count * (_EARLY_ROOM if self.stages else 1)
 
     def _read_cells(self, payload: bytes, box: Box, count: int, level: int) -> tuple[Lattice, Array, int]:
         """The lattice, its octree's nodes at `level`, and how many of the octree's levels lie below them."""
         reader = wire.Reader(payload)
-        lattice = Lattice(box, self.pitch, reader.uint(63) if self.stages else 0)
+        lattice = Lattice.rimmed(box, self.pitch, reader.uint(63) if self.stages else 0)
+        wire.require(lattice.box.extent.max() <= MAX_EXTENT, "a chunk's rim is too wide")
         tree = lattice.octree(self._room(count))
         unread = min(max(level - tree.scale, 0), tree.levels)
         top = tree._replace(levels=tree.levels - unread, scale=tree.scale + unread)
         coder, unknown = arithmetic.reader(reader.rest()), np.empty(0, np.int64)
-        return (
-            lattice,
-            occupancy.code_octree(coder, self.octree.mlp, self.rates, top, unknown, Trace.off()),
-            unread,
-        )
+        keys = occupancy.code_octree(coder, self.octree.mlp, self.rates, top, unknown, Trace.off())
+        return lattice, keys, unread
 
     def last_cells(self, lattice: Lattice, keys: Array, room: int) -> Cells:
         """From the coded cells, through every stage but the last, to the cells that it starts from."""
-        cells = lattice.frame(keys, self.stages[0].density, guessed=False)
-        for stage, following in zip(self.stages, self.stages[1:], strict=False):
+        for i, (stage, following) in enumerate(pairwise(self.stages)):
+            cells = lattice.frame(keys, stage.density, guessed=i > 0, last=False)
             prior = wire.present(self.upsampler, "it lacks an upsampler").prior
             voxels = upsampling.upsample(prior.mlp, cells, stage.selection, room)[0]
-            lattice = Lattice(lattice.box, following.pitch, lattice.seams)
-            cells = lattice.frame(lattice.cells_of(voxels), following.density, guessed=True)
-        return cells
+            lattice = replace(lattice, pitch=following.pitch)
+            keys = lattice.cells_of(voxels)
+        return lattice.frame(keys, self.stages[-1].density, guessed=len(self.stages) > 1)

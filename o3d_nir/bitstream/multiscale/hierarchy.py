@@ -22,10 +22,10 @@ class Stage(NamedTuple):
     parents: Array
 
 
-def build_stages(keys: Array) -> list[Stage]:
-    """The stages from the sorted voxel `keys` up to, but without, the root."""
+def build_stages(keys: Array, weights: Array | None = None) -> list[Stage]:
+    """The stages from the sorted voxel `keys` up to, but without, the root. `weights` are int32."""
     stages = []
-    weights = np.ones(len(keys), np.int32)
+    weights = np.ones(len(keys), np.int32) if weights is None else weights
     while len(keys) > 1:
         stage = Stage(keys, weights, np.empty(len(keys), np.int32))
         starts = np.zeros((int(np.bitwise_or.reduce(keys)) & MASK) // 2 + 2, np.int64)

@@ -65,15 +65,21 @@ class Color:
         self.splitter = read_network(reader, "exact_color" if self.exact else "color")[1]
         self.filter = read_network(reader, "color_filter")[1] if reader.rest else None
 
-    def decode(self, payload, voxels):
-        coder, stages = start(payload), [dict.fromkeys(map(tuple, voxels.tolist()), 1)]
+    def decode(self, payload, voxels, extent):
+        reader = Reader(payload)
+        seams = 0 if self.exact else reader.uint()
+        faces = [(bit // 2, bit % 2 * (extent[bit // 2] - 1)) for bit in range(6) if seams >> bit & 1]
+        first = {tuple(v): 6 if any(v[axis] == at for axis, at in faces) else 1 for v in voxels.tolist()}
+        coder, stages = start(reader.rest), [first]
         while len(stages[-1]) > 1:
             merged = Counter()
             for at, weight in stages[-1].items():
                 merged[parent_of(*at)] += weight
             stages.append(dict(sorted(merged.items())))
 
-        root = Node(len(voxels), np.array([plain(coder, 15) - 16384 for _ in range(3)]), np.zeros(2, int))
+        root = Node(
+            sum(first.values()), np.array([plain(coder, 15) - 16384 for _ in range(3)]), np.zeros(2, int)
+        )
         nodes = dict.fromkeys(stages.pop(), root)
         for stage, weights in reversed(list(enumerate(stages))):
             nodes = {at: replace(nodes[parent_of(*at)], weight=weight) for at, weight in weights.items()}

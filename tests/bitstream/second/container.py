@@ -40,16 +40,29 @@ class File:
         head = Reader(file.blob())
         assert zlib.crc32(data[: len(data) - len(file.rest)]) == file.crc()
         self.read_header(head)
-        self.models = {}
+        sections = []
         for _ in range(head.uint()):
             task = head.uint() // 2
-            self.models[task] = MODELS[task, head.text(), head.uint()](head.blob())
-        self.payloads = []
-        self.chunks = [self.read_chunk(head, file) for _ in range(head.uint())]
+            sections.append((task, MODELS[task, head.text(), head.uint()](head.blob())))
+        self.models, self.payloads, self.bounds, self.tiles = dict(sections), [], [], []
+        for _ in range(head.uint() if self.tiled else 1):
+            if self.tiled:
+                self.bounds.append([head.double() for _ in range(6)])
+                self.grid, self.color_scale, self.order = (
+                    [head.scale() for _ in AXES],
+                    head.scale(),
+                    head.uint(),
+                )
+                self.models = dict(sections[head.uint()] for _ in range(head.uint()))
+            self.tiles.append(self.read_tile(head, file))
         assert not head.rest + file.rest
+        self.table = {name: np.concatenate([tile[name] for tile in self.tiles]) for name in self.types}
+
+    def read_tile(self, head, body):
+        self.chunks = [self.read_chunk(head, body) for _ in range(head.uint())]
         joined = {name: np.concatenate([chunk[name] for chunk in self.chunks]) for name in self.chunks[0]}
         rows = np.argsort(self.keys(joined), kind="stable")
-        self.table = {name: joined[name][rows] for name in self.types}
+        return {name: joined[name][rows] for name in self.types}
 
     def read_header(self, head):
         self.types = {}
@@ -63,6 +76,7 @@ class File:
         self.grid = [head.scale() if options & 2 else (1, 1, 0) for _ in AXES]
         self.color_scale = head.scale() if options & 4 else (1, 1, 0)
         self.error_bound = head.double() if options & 8 else None
+        self.tiled = bool(options & 16)
 
     def read_chunk(self, head, body):
         rows, has_box = divmod(head.uint(), 2)
@@ -87,7 +101,7 @@ class File:
             spread = slice(None)
             if 0 not in payloads:
                 voxels, spread = np.unique(self.voxels(columns), axis=0, return_inverse=True)
-            rgb = self.models[1].decode(payloads[1], voxels - low)[spread]
+            rgb = self.models[1].decode(payloads[1], voxels - low, extent)[spread]
             for name, q in zip(CHANNELS, rgb.T, strict=True):
                 columns[name] = to_values(q, self.color_scale, self.types[name])
         assert zlib.crc32(b"".join(columns[name].tobytes() for name in self.types)) == head.crc()

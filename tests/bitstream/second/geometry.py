@@ -78,12 +78,15 @@ class Geometry:
         reader = Reader(payload)
         seams = reader.uint() if self.stages else 0
         pitch = self.stages[0][0] if self.stages else 240
-        nodes = self.read_octree(start(reader.rest), Cells(pitch, low, extent))
+        outer = with_rim(Cells(pitch, low, extent), low, seams)
+        nodes = self.read_octree(start(reader.rest), Cells(pitch, *outer))
         for i, (pitch, *settings) in enumerate(self.stages):
-            cells = Cells(pitch, low, extent)
+            cells, last = Cells(pitch, *outer), i == len(self.stages) - 1
             nodes = np.unique(cells.of(nodes), axis=0) if i else np.array(nodes)
-            network = self.upsamplers[i == len(self.stages) - 1]
-            nodes = upsample(network, cells, mend(nodes, cells, seams), i > 0, *settings)
+            nodes = mend(nodes, cells, seams)
+            if last:
+                cells.phases, cells.extent = cells.phases + 240 * (low - outer[0]), extent
+            nodes = upsample(self.upsamplers[last], cells, nodes, i > 0, *settings)
         return np.array(sorted(nodes)) + low
 
     def read_octree(self, coder, cells):
@@ -133,6 +136,16 @@ class Geometry:
                     table.nodes.append((x, y, z))
             parents = table.nodes
         return parents
+
+
+def with_rim(cells, low, seams):
+    """The lowest voxel and the extent of the outer box."""
+    ends = np.array([0 * low, cells.extent - 1])
+    for axis, side in product(range(3), range(2)):
+        step, rim = 2 * side - 1, (cells.last[axis] + 1 if side else -1)
+        while seams >> 2 * axis + side & 1 and step * cells.of(ends[side] + step)[axis] <= step * rim:
+            ends[side, axis] += step
+    return low + ends[0], ends[1] - ends[0] + 1
 
 
 def mend(nodes, cells, seams):

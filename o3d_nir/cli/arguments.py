@@ -43,6 +43,11 @@ def add_set(parser: _ActionsContainer) -> None:
     )
 
 
+def is_folder(source: Path, target: Path) -> bool:
+    """A missing input counts as a folder if the output is named like one."""
+    return source.is_dir() or not (source.exists() or target.suffix)
+
+
 def check_target(source: Path, target: Path, force: bool) -> None:
     """Refuse, before any work, an output that cannot or must not be written."""
     if source.exists() and target.exists() and source.samefile(target):

@@ -38,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    start, folder = time.perf_counter(), args.input.is_dir()
+    start, folder = time.perf_counter(), arguments.is_folder(args.input, args.output)
     if not folder:
         arguments.check_target(args.input, args.output, args.force)
         formats.check_writable(args.output)

@@ -63,7 +63,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    start, folder = time.perf_counter(), args.input.is_dir()
+    start, folder = time.perf_counter(), arguments.is_folder(args.input, args.output)
     if not folder:
         if not is_nir(args.output):
             raise UsageError(f"the output must be named *.nir, not {args.output}")

@@ -178,6 +178,7 @@ class Batch:
 
     @contextmanager
     def _work_folder(self, tree: Tree) -> Iterator[Path]:
+        """It stays, as a mark, after a run that did not finish."""
         work = self.target / WORK
         for folder in (work, self.journal.path.parent, *(self.target / name for name in tree.folders)):
             with reporting("write", folder):
@@ -186,13 +187,18 @@ class Batch:
             lock = FileLock(work / "lock").acquire(timeout=0)
         except Timeout:
             raise InputError(f"another run is writing {self.target}; wait for it") from None
-        try:
-            with lock:
-                for stale in work.glob("task-*"):
-                    shutil.rmtree(stale, ignore_errors=True)
+        with lock:
+            _clear(work)
+            try:
                 yield work
-        finally:
-            shutil.rmtree(work, ignore_errors=True)
+            finally:
+                _clear(work)
+        shutil.rmtree(work, ignore_errors=True)
+
+
+def _clear(work: Path) -> None:
+    for task in work.glob("task-*"):
+        shutil.rmtree(task, ignore_errors=True)
 
 
 def _make(work: Path, item: Item, progress: Progress = silent, pool: Workers = IN_PROCESS) -> _Made:

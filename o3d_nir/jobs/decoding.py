@@ -53,6 +53,8 @@ def decode_path(
         notes.append("The whole stream had to be read: each of its chunks may hold points in the box.")
     if request.box and not rows:
         notes.append("The box holds no point.")
+    if request.level and not request.fields and set(CHANNELS) <= index.header.dtypes.keys():
+        notes.append("A level has positions only; --fields red,green,blue adds colour, and takes longer.")
     return Restored(rows, read, chunks, time.perf_counter() - start, tuple(notes))
 
 

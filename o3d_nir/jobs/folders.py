@@ -103,7 +103,7 @@ def _roots(source: PathLike, target: PathLike) -> tuple[Path, Path]:
     """As absolute paths, which mean the same to every worker."""
     first, second = Path(source).resolve(), Path(target).resolve()
     if not first.is_dir():
-        raise InputError(f"{source} is not a folder")
+        raise InputError(f"cannot read {source}: there is no such folder")
     if first.is_relative_to(second) or second.is_relative_to(first):
         raise UsageError(f"the folders {source} and {target} overlap; name one outside the other")
     if second.exists() and not second.is_dir():

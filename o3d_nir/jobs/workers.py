@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from o3d_nir.errors import NirError, UsageError
 
@@ -90,16 +90,34 @@ def _local(workers: int | None) -> Iterator[Workers]:
     env = {f"{pool}_NUM_THREADS": threads for pool in ("NUMBA", "OMP", "OPENBLAS", "RAYON")}
     # loky would take the loading of torch for a leak, and restart the worker.
     env["LOKY_MAX_MEMORY_LEAK_SIZE"] = str(2 * _WORKER_BYTES)
-    executor = loky.ProcessPoolExecutor(count, initializer=_follow, initargs=(os.getpid(),), env=env)
+    executor = _Lazy(
+        partial(loky.ProcessPoolExecutor, count, initializer=_follow, initargs=(os.getpid(),), env=env)
+    )
     try:
         yield Workers(executor, lambda: count)
     except futures.BrokenExecutor as error:
         raise NirError("a worker was killed, perhaps for want of memory; try fewer --workers") from error
     except BaseException:
-        executor.shutdown(kill_workers=True)
+        executor.close(kill_workers=True)
         raise
     finally:
-        executor.shutdown()
+        executor.close(kill_workers=False)
+
+
+@dataclass
+class _Lazy(futures.Executor):
+    """Merely making loky's executor starts a process, which a small file has no use for."""
+
+    make: Callable[[], Any]
+    made: Any = None
+
+    def submit(self, function: Callable[..., R], /, *args: Any, **keywords: Any) -> "futures.Future[R]":
+        self.made = self.made or self.make()
+        return self.made.submit(function, *args, **keywords)
+
+    def close(self, kill_workers: bool) -> None:
+        if self.made:
+            self.made.shutdown(kill_workers=kill_workers)
 
 
 def _follow(parent: int) -> None:

@@ -1,20 +1,17 @@
 """A real Dask scheduler and two workers, started with the commands in docs/large.md."""
 
 import os
-import re
 import socket
 import subprocess
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
+import psutil
 import pytest
 
 import o3d_nir
 
 distributed = pytest.importorskip("distributed")
-
-COMMANDS = re.findall(r"^dask .*", (Path(__file__).parents[2] / "docs/large.md").read_text(), re.MULTILINE)
 
 
 def free_port():
@@ -23,10 +20,12 @@ def free_port():
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    """A client, and each worker's process by its id."""
+def cluster(tmp_path, samples):
+    """A client, and each process by its id."""
     port = str(free_port())
-    scheduler, worker = (line.replace("8786", port).split() for line in COMMANDS)
+    for sample in samples:
+        sample.code = sample.code.replace("8786", port)
+    scheduler, worker = samples[0].commands
     assert all(words[words.index("--host") + 1] == "127.0.0.1" for words in (scheduler, worker))
     (tmp_path / "elsewhere").mkdir()
     env = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(tmp_path / "elsewhere")}
@@ -45,7 +44,7 @@ def cluster(tmp_path):
 
 
 def test_a_cluster_gives_the_bytes_of_a_local_run_even_if_a_worker_is_killed(
-    cluster, cli, plant, scan, ball, contents
+    cluster, samples, cli, plant, scan, ball, contents
 ):
     client, processes = cluster
     address, pids = client.scheduler.address, client.run(os.getpid)
@@ -54,7 +53,10 @@ def test_a_cluster_gives_the_bytes_of_a_local_run_even_if_a_worker_is_killed(
     tiles = {"tile_rows": 1500, "quality": 5, "effort": "fast"}
     o3d_nir.encode_folder("in", "local", effort="fast", workers=1)
 
-    cli(f"encode in remote --effort fast --scheduler {address}")
+    sockets = [one for pid in processes for one in psutil.Process(pid).net_connections()]
+    assert {one.laddr.ip for one in sockets} == {"127.0.0.1"}
+
+    samples[1].run()
     assert contents("remote") == contents("local")
     assert o3d_nir.encode("ball.ply", scheduler=address, **tiles) == o3d_nir.encode("ball.ply", **tiles)
     worked = client.run(lambda dask_worker: dask_worker.state.executed_count)

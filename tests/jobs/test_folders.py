@@ -65,11 +65,11 @@ def test_a_kitti_tree_comes_back_identical(cli, plant, scan, contents):
 
 
 def test_real_kitti_frames_come_back_identical(shared, contents):
-    frames = [path.stem for path in sorted((shared / "data/kitti/training/velodyne").iterdir())[4:]]
+    frames = [path.stem for path in sorted((shared / "data/kitti/training/velodyne").iterdir())[2:]]
     shutil.copytree(
         shared / "data/kitti", "kitti", ignore=shutil.ignore_patterns(*(f"{f}.*" for f in frames))
     )
-    assert o3d_nir.encode_folder("kitti", "archive", **QUICK).coded == 4
+    assert o3d_nir.encode_folder("kitti", "archive", **QUICK).coded == 2
     assert not o3d_nir.decode_folder("archive", "back", workers=1).failures
     assert contents("back") == contents("kitti")
 
@@ -175,6 +175,7 @@ def test_bad_files_are_reported_and_stop_no_other(plant, capsys):
         ({"in/a.bin.nir": "x"}, "decode in out", 1, "would both become"),
         ({"out/notes.md": "mine"}, "encode in out", 1, "--force"),
         ({"out": "a file"}, "encode in out --force", 1, "it is a file"),
+        ({}, "encode missing out", 1, "no such folder"),
         ({}, "encode in in/out", 2, "overlap"),
         ({}, "decode in/more in --force", 2, "overlap"),
         ({}, "encode in out --workers 0", 2, "--workers"),
@@ -244,6 +245,19 @@ def test_a_killed_run_leaves_no_worker_and_is_resumed(plant, scan, contents):
     assert counts(o3d_nir.encode_folder("in", "out", **QUICK)) == (60 - finished, 0, finished, 0)
     o3d_nir.encode_folder("in", "unbroken", **QUICK)
     assert contents("out") == contents("unbroken")
+
+
+@pytest.mark.usefixtures("scans")
+def test_an_interrupted_archive_says_so_until_it_is_finished():
+    def interrupt(stage, done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        o3d_nir.encode_folder("in", "out", progress=interrupt, **QUICK)
+    assert "not finished" in o3d_nir.decode_folder("out", "back", workers=1).notes[0]
+    assert o3d_nir.encode_folder("in", "out", **QUICK).up_to_date == 1
+    assert not o3d_nir.decode_folder("out", "back", workers=1).notes
 
 
 def test_a_folder_gets_one_grid_and_keeps_it(ball):

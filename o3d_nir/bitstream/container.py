@@ -7,7 +7,7 @@ import io
 import math
 import os
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntFlag
 from typing import BinaryIO, Self
@@ -16,8 +16,8 @@ import numpy as np
 
 from o3d_nir.bitstream import wire
 from o3d_nir.bitstream.grid import MAX_VOXEL, UNIT_GRID, Grid, Scale
-from o3d_nir.bitstream.interface import MAX_EXTENT, Box, ModelId
-from o3d_nir.bitstream.order import ORDERS, STORED
+from o3d_nir.bitstream.interface import MAX_EXTENT, Box, ModelId, Task
+from o3d_nir.bitstream.order import LISTED, ORDERS, STORED
 from o3d_nir.cloud import AXES, CHANNELS, DTYPES, Array, Scaling, Source
 from o3d_nir.errors import StreamError
 
@@ -64,6 +64,12 @@ class Header:
     losses: Loss = Loss(0)  # noqa: RUF009
     max_error: float | None = None
     tiled: bool = False
+
+    def other_fields(self, tasks: Container[int]) -> list[tuple[str, np.dtype]]:
+        """The columns that a chunk with these tasks leaves to its fields model. Places have no name."""
+        modelled = (AXES if Task.GEOMETRY in tasks else ()) + (CHANNELS if Task.COLOR in tasks else ())
+        others = [(name, dtype) for name, dtype in self.dtypes.items() if name not in modelled]
+        return [*others, ("", np.dtype(np.int64))] if self.order == LISTED else others
 
     def to_bytes(self) -> bytes:
         optional = {
@@ -187,14 +193,14 @@ def head_bytes(header: Header, sections: Sequence[Section], index: bytes) -> byt
 
 
 def index_bytes(chunks: Sequence[Chunk]) -> bytes:
-    index = [wire.uint(len(chunks))]
-    for chunk in chunks:
-        index.append(wire.uint(2 * chunk.rows + (chunk.box is not None)))
-        if chunk.box:
-            index.append(wire.sint(*chunk.box.low) + wire.uint(*chunk.box.extent - 1))
-        index.append(wire.uint(*(0 if payload is None else len(payload) + 1 for payload in chunk.payloads)))
-        index.append(checksum(filter(None, chunk.payloads)) + chunk.digest)
-    return b"".join(index)
+    return wire.uint(len(chunks)) + b"".join(map(entry_bytes, chunks))
+
+
+def entry_bytes(chunk: Chunk) -> bytes:
+    box = wire.sint(*chunk.box.low) + wire.uint(*chunk.box.extent - 1) if chunk.box else b""
+    sizes = wire.uint(*(0 if payload is None else len(payload) + 1 for payload in chunk.payloads))
+    checks = checksum(filter(None, chunk.payloads)) + chunk.digest
+    return wire.uint(2 * chunk.rows + bool(chunk.box)) + box + sizes + checks
 
 
 def read_head(file: BinaryIO) -> tuple[wire.Reader, int]:

@@ -76,33 +76,33 @@ def decode_chunk(stream: Stream, models: list[Any], chunk: Chunk) -> _Rows:
         for section, model, payload in zip(stream.sections, models, chunk.payloads, strict=True)
         if model and payload is not None
     }
-    modelled = (AXES if Task.GEOMETRY in coded else ()) + (CHANNELS if Task.COLOR in coded else ())
-    wire.require(header.dtypes.keys() >= set(modelled), "it has colours but no fields for them")
-    plain = {name: dtype for name, dtype in header.dtypes.items() if name not in modelled}
-    dtypes = [*plain.values(), *([order.place_type(stream.rows)] if header.order == order.LISTED else [])]
-    values = []
-    if dtypes:
+    fields: dict[str, Array] = {}
+    voxels = places = None
+    if Task.GEOMETRY in coded:
+        model, payload = coded[Task.GEOMETRY]
+        voxels = model.decode(payload, _box(chunk), chunk.rows)
+        wire.require(len(voxels) == chunk.rows, "a chunk has other rows than it declares")
+        fields |= columns_of(voxels, AXES, header.grid, header.dtypes)
+    if others := header.other_fields(coded):
         model, payload = wire.present(coded.get(Task.FIELDS), "a chunk lacks some fields")
-        values = model.decode(payload, dtypes, chunk.rows)
-    fields = dict(zip(plain, values, strict=False))
-
-    if modelled:
-        box = wire.present(chunk.box, "a chunk lacks its box")
+        columns = model.decode(payload, others, chunk.rows, voxels)
+        places = columns.pop() if header.order == order.LISTED else None
+        fields |= {name: column for (name, _), column in zip(others, columns, strict=False)}
+    if Task.COLOR in coded:
+        wire.require(header.dtypes.keys() >= set(CHANNELS), "it has colours but no fields for them")
         spread: Array | slice = slice(None)
-        if Task.GEOMETRY in coded:
-            model, payload = coded[Task.GEOMETRY]
-            voxels = model.decode(payload, box, chunk.rows)
-            wire.require(len(voxels) == chunk.rows, "a chunk has other rows than it declares")
-            fields |= columns_of(voxels, AXES, header.grid, header.dtypes)
-        else:
-            voxels, spread = _distinct_voxels(voxels_of(Cloud(fields), header.grid), box)
-        if Task.COLOR in coded:
-            model, payload = coded[Task.COLOR]
-            rgb = model.decode(payload, box, voxels)[spread]
-            fields |= columns_of(rgb, CHANNELS, (header.color_scale,) * 3, header.dtypes)
+        if voxels is None:
+            voxels, spread = _distinct_voxels(voxels_of(Cloud(fields), header.grid), _box(chunk))
+        model, payload = coded[Task.COLOR]
+        rgb = model.decode(payload, _box(chunk), voxels)[spread]
+        fields |= columns_of(rgb, CHANNELS, (header.color_scale,) * 3, header.dtypes)
     digest = checksum(fields[name] for name in header.dtypes)
     wire.require(digest == chunk.digest, "a chunk decodes to other values than were encoded")
-    return _Rows(fields, values[-1] if header.order == order.LISTED else None)
+    return _Rows(fields, places)
+
+
+def _box(chunk: Chunk) -> Box:
+    return wire.present(chunk.box, "a chunk lacks its box")
 
 
 def _distinct_voxels(voxels: Array, box: Box) -> tuple[Array, Array]:

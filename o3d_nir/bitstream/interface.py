@@ -72,7 +72,6 @@ _DECODERS = {
     (Task.COLOR, "msc", 1): "multiscale.color:ColorModel.from_bytes",
     (Task.GEOMETRY, "nirg", 1): "coordinate.geometry:GeometryModel.from_bytes",
     (Task.COLOR, "nirc", 1): "coordinate.color:ColorModel.from_bytes",
-    (Task.FIELDS, "lzma", 1): "columns:ColumnsModel",
     (Task.FIELDS, "scan", 1): "scan.model:ScanModel.from_bytes",
 }
 

@@ -34,8 +34,3 @@ def sort_keys(order: int, voxels: Array) -> Array:
         else:
             keys = keys << _BITS | column - column.min() & (1 << _BITS) - 1
     return keys
-
-
-def place_type(rows: int) -> np.dtype:
-    """The type in which a listed order gives the places of a table's rows."""
-    return np.dtype(np.uint32 if rows <= 1 << 32 else np.uint64)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from o3d_nir import formats
-from o3d_nir.bitstream import columns, order
 from o3d_nir.bitstream.container import MAX_SOURCE_BYTES, Loss, Stream
 from o3d_nir.bitstream.decoder import MAX_TABLE_BYTES, decode
 from o3d_nir.bitstream.info import describe
@@ -15,6 +14,7 @@ from o3d_nir.encoder.rate import fit_budget
 from o3d_nir.encoder.result import Encoded
 from o3d_nir.encoder.routes import Gridded
 from o3d_nir.encoder.snapping import bound_error
+from o3d_nir.encoder.sorting import order_note
 from o3d_nir.encoder.table import Table, pick_models, prepare
 from o3d_nir.errors import InputError, NirError, StreamError
 from o3d_nir.progress import Progress, silent
@@ -40,7 +40,7 @@ def encode_cloud(cloud: Cloud, options: Options, progress: Progress = silent) ->
     progress("checking", 0, 1)
     decoded = _check(data, table)
     progress("checking", 1, 1)
-    return Encoded(data, decoded, (*notes, *_order_note(data)))
+    return Encoded(data, decoded, (*notes, *order_note(data, decoded)))
 
 
 def _check_limits(cloud: Cloud, options: Options) -> None:
@@ -124,11 +124,3 @@ def _check(data: bytes, table: Table) -> Cloud:
     if exact and decoded != table.cloud:
         raise NirError("the encoder's own stream decodes to another table; please report this")
     return decoded
-
-
-def _order_note(data: bytes) -> list[str]:
-    stream = Stream.from_bytes(data)
-    if stream.header.order != order.LISTED:
-        return []
-    share = sum(columns.sizes(chunk.payloads[-1] or b"")[-1] for chunk in stream.chunks) / len(data)
-    return [f"The rows' order takes {share:.0%} of this file; --any-order saves that."] if share > 0.1 else []

@@ -1,13 +1,18 @@
 """Streams with exact positions, by whichever route is smaller."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from o3d_nir.bitstream.container import Header
 from o3d_nir.bitstream.grid import Grid
-from o3d_nir.cloud import Cloud
+from o3d_nir.cloud import AXES, Cloud
 from o3d_nir.encoder.grids import native_grid, occupied, separating_grid
 from o3d_nir.encoder.interface import Job
 from o3d_nir.encoder.routes import Gridded, Models, plain_stream
+from o3d_nir.encoder.scan.encoder import ScanEncoder
+from o3d_nir.encoder.scan.layouts import LEAST_ROWS, is_lidar
+from o3d_nir.encoder.sorting import by_place
 
 _SAMPLE_RUNS, _RUN_ROWS = 4, 8192
 
@@ -17,19 +22,24 @@ def exact_stream(
 ) -> bytes:
     """`job.quality` is the colour's. `grid` is the one that the cloud was snapped to, if any."""
     lossy_color = job.quality is not None and cloud.has_color
-    geometry_job = Job(None, job.effort, job.device, job.seed, job.progress)
+    exact_job = replace(job, quality=None, fitted=None)
+    # An octree has no use for a lidar's rings, and would have to list their order as well.
+    if not lossy_color and (keep_order or not grid) and is_lidar([cloud[axis] for axis in AXES]):
+        return plain_stream(cloud, header, models.fields, exact_job)
     grid = grid or native_grid(cloud)
     streams = []
     if grid and len(cloud):
         gridded = Gridded(cloud, header, grid, lossy_color)
         if gridded.on_grid.mean() > 0.5 and not _too_sparse(gridded):
-            layout = gridded.exact(models.geometry, geometry_job, keep_order)
-            streams.append(layout.finish(models.color, job)[0])
+            streams.append(gridded.exact(models, exact_job, keep_order).finish(models.color, job)[0])
     if lossy_color and not streams:
-        layout = Gridded(cloud, header, separating_grid(cloud), True).off_grid()
+        layout = Gridded(cloud, header, separating_grid(cloud), True).off_grid(models, exact_job)
         streams.append(layout.finish(models.color, job)[0])
-    if not streams or _plain_estimate(cloud, header) < 1.25 * len(streams[0]):
-        streams.append(plain_stream(cloud, header))
+    # How far fitted networks may shrink what the estimate's counts make of a cloud.
+    trust = 0.95 if job.effort == "fast" else 0.8
+    if not streams or trust * _plain_estimate(cloud, header) < len(streams[0]):
+        rows = cloud if keep_order else _in_best_order(cloud, header)
+        streams.append(plain_stream(rows, header, models.fields, exact_job))
     return min(streams, key=len)
 
 
@@ -38,10 +48,18 @@ def _too_sparse(gridded: Gridded) -> bool:
     return len(gridded.voxels) > 1000 and occupied(gridded.voxels, 8) > len(gridded.voxels) / 2
 
 
+def _in_best_order(cloud: Cloud, header: Header) -> Cloud:
+    if len(cloud) < LEAST_ROWS:
+        return cloud
+    rows, gain = by_place(cloud)
+    return min(cloud, cloud.take(rows), key=lambda one: _plain_estimate(one, header)) if gain > 0 else cloud
+
+
 def _plain_estimate(cloud: Cloud, header: Header) -> float:
-    if len(cloud) <= _SAMPLE_RUNS * _RUN_ROWS:
-        return 0
-    starts = np.linspace(0, len(cloud) - _RUN_ROWS, _SAMPLE_RUNS).astype(np.int64)
-    sample = cloud.take((starts[:, None] + np.arange(_RUN_ROWS)).ravel())
+    sample = cloud
+    if len(cloud) > _SAMPLE_RUNS * _RUN_ROWS:
+        starts = np.linspace(0, len(cloud) - _RUN_ROWS, _SAMPLE_RUNS).astype(np.int64)
+        sample = cloud.take((starts[:, None] + np.arange(_RUN_ROWS)).ravel())
     fixed = len(header.to_bytes())
-    return fixed + (len(plain_stream(sample, header)) - fixed) * len(cloud) / len(sample)
+    size = len(plain_stream(sample, header, ScanEncoder(), Job(effort="fast")))
+    return fixed + (size - fixed) * len(cloud) / max(len(sample), 1)

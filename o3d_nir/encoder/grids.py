@@ -1,6 +1,7 @@
 """Finds the grid that a cloud lies on, or chooses one that suits it."""
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -11,7 +12,7 @@ from o3d_nir.errors import InputError
 
 _SAMPLE = 4096
 _HALVINGS = 7
-_DIVISORS = sorted({*(2**k for k in range(13)), *(10**k for k in range(9))})
+DIVISORS = sorted({*(2**k for k in range(13)), *(10**k for k in range(9))})
 _COLOR_SCALES = (Scale(), Scale(257), Scale(256), Scale(1, 255))
 _NICE = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 
@@ -26,12 +27,22 @@ def fits(scale: Scale, values: Array) -> Array:
 
 def native_grid(cloud: Cloud) -> Grid | None:
     """The coarsest grid with cubic voxels that nearly all positions lie on: integers, millimetres, halves."""
-    sample = _finite(cloud.take(slice(None, None, max(len(cloud) // _SAMPLE, 1))))
-    for divisor in _DIVISORS if len(sample) else ():
+    return native_scales([cloud[axis] for axis in AXES])
+
+
+def native_scales(columns: Sequence[Array], divisors: Sequence[int] = DIVISORS) -> tuple[Scale, ...] | None:
+    """For each column, the scale that nearly all rows lie on. They share one step, the coarsest possible."""
+    sample = [column[:: max(len(column) // _SAMPLE, 1)] for column in columns]
+    finite = np.all([np.isfinite(column) for column in sample], axis=0)
+    sample = [column[finite] + column.dtype.type(0) for column in sample]
+    glance = [column[:: max(len(column) // 64, 1)] for column in sample]
+    for divisor in divisors if finite.any() else ():
         fine = Scale(1, divisor)
-        rows = np.all([fits(fine, sample[axis] + sample[axis].dtype.type(0)) for axis in AXES], axis=0)
+        if any(fits(fine, column).mean() < 0.8 for column in glance):
+            continue
+        rows = np.all([fits(fine, column) for column in sample], axis=0)
         if rows.mean() > 0.98:
-            integers = [fine.nearest(sample[axis][rows]) for axis in AXES]
+            integers = [fine.nearest(column[rows]) for column in sample]
             step = math.gcd(*(int(np.gcd.reduce(column - column[0])) for column in integers)) or 1
             return tuple(Scale(step, divisor, int(column[0]) % step) for column in integers)
     return None

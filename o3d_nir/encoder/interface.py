@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, Protocol
 
+import numpy as np
+
 from o3d_nir.bitstream.interface import Box, ModelId
 from o3d_nir.cloud import Array
 from o3d_nir.progress import Progress, silent
@@ -38,6 +40,19 @@ class Part:
 
     box: Box
     voxels: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """One chunk's columns for the scan coder. `voxels` are its positions, where another model codes those."""
+
+    fields: Sequence[tuple[str, np.dtype]]
+    columns: Sequence[Array]
+    voxels: Array | None = None
+
+    @property
+    def rows(self) -> int:
+        return len(self.columns[0])
 
 
 @dataclass(frozen=True)
@@ -77,3 +92,8 @@ class GeometryEncoder(Protocol):
 class ColorEncoder(Protocol):
     def encode(self, parts: Sequence[Part], colors: Sequence[Array], job: Job) -> Coded:
         """Code each part's (n, 3) uint8 RGB on its voxels, which the decoder will already have."""
+
+
+class FieldsEncoder(Protocol):
+    def encode(self, sheets: Sequence[Sheet], job: Job) -> Coded:
+        """Code each sheet exactly."""

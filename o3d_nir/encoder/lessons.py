@@ -1,8 +1,9 @@
-"""What a multiscale network is fitted to, and for how long."""
+"""What a network is fitted to, and for how long."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
 
 from o3d_nir.bitstream.multiscale.network import Network
 from o3d_nir.encoder.interface import Job
@@ -29,11 +30,21 @@ class Recipe:
             )
 
 
+class Blank(NamedTuple):
+    """A network of the scan coder, which has no prior: what it predicts, and its hidden layers' widths."""
+
+    name: str
+    hidden: tuple[int, ...]
+
+
+N = TypeVar("N", Network, Blank)
+
+
 @dataclass(frozen=True)
-class Lesson:
+class Lesson(Generic[N]):
     """Traces of a network at work. A gain of 1 in its mean loss saves `worth` bits over the whole cloud."""
 
-    network: Network
+    network: N
     traces: Sequence[Trace]
     worth: float
     recipe: Recipe
@@ -41,8 +52,8 @@ class Lesson:
 
     @classmethod
     def of(
-        cls, network: Network, traces: Sequence[Trace], recipe: Recipe, job: Job, value: float = 1.0
-    ) -> "Lesson":
+        cls, network: N, traces: Sequence[Trace], recipe: Recipe, job: Job, value: float = 1.0
+    ) -> "Lesson[N]":
         """`value` is the bits that a unit of one sample's loss is worth. Few samples take few steps."""
         samples = sum(len(trace.samples[0]) for trace in traces)
         factor = _MAX_EFFORT_FACTOR // rounds(job) if job.effort == "max" else 1
@@ -61,7 +72,7 @@ def rounds(job: Job) -> int:
     return 0 if job.fitted is not None else {"fast": 0, "default": 1, "max": 2}[job.effort]
 
 
-def traces_for(network: Network, targets: int, sizes: Sequence[int], wanted: int) -> list[Trace]:
+def traces_for(inputs: range, targets: int, sizes: Sequence[int], wanted: int) -> list[Trace]:
     """A trace for each part, which has about `sizes` samples, for about `wanted` in all."""
     share = min(wanted / max(sum(sizes), 1), 1)
-    return [Trace.of(network.mlp.span(1), targets, share, int(1.1 * share * size) + 1024) for size in sizes]
+    return [Trace.of(inputs, targets, share, int(1.1 * share * size) + 1024) for size in sizes]

@@ -92,12 +92,12 @@ class MultiscaleColorEncoder:
         """Code the cloud, and keep what each network met."""
         sizes = [len(source.means[0]) for source in sources]
         wanted = _SAMPLES * (3 if job.effort == "max" else 1)
-        splits = traces_for(model.splitter, splitting.TARGETS, sizes, wanted)
+        splits = traces_for(model.splitter.mlp.span(1), splitting.TARGETS, sizes, wanted)
         traced = [replace(source, splits=trace) for source, trace in zip(sources, splits, strict=True)]
         if not model.filter:
             return self._code(model, traced, job), [Lesson.of(model.splitter, splits, self.splitting, job)]
         nodes = [sum(len(means) for means in source.means[::3]) for source in sources]
-        filters = traces_for(model.filter, filtering.TARGETS, nodes, wanted)
+        filters = traces_for(model.filter.mlp.span(1), filtering.TARGETS, nodes, wanted)
         traced = [replace(source, filters=trace) for source, trace in zip(traced, filters, strict=True)]
         return self._code(model, traced, job), [
             Lesson.of(model.splitter, splits, self.splitting, job),

@@ -98,7 +98,9 @@ class _Octree:
 
     def study(self) -> Lesson:
         wanted = _DECISIONS * (3 if self.job.effort == "max" else 1)
-        traces = traces_for(self.model.octree, occupancy.TARGETS, list(map(_decisions, self.cells)), wanted)
+        traces = traces_for(
+            self.model.octree.mlp.span(1), occupancy.TARGETS, list(map(_decisions, self.cells)), wanted
+        )
         self.payloads = self.code(self.model, traces)
         return Lesson.of(self.model.octree, traces, self.recipe, self.job)
 
@@ -141,7 +143,7 @@ class _Upsampling:
     def study(self, octree_bytes: int) -> Lesson:
         voxels = round((self.stages[-1].pitch / VOXEL) ** 3)
         sizes = [len(cells.keys) for cells in self.cells]
-        traces = traces_for(self.network, 2 * min(voxels, _TRACED_VOXELS), sizes, _CELLS)
+        traces = traces_for(self.network.mlp.span(1), 2 * min(voxels, _TRACED_VOXELS), sizes, _CELLS)
         parallel_map(
             upsampling.trace_cells, [self.network.mlp] * len(sizes), self.cells, self.originals, traces
         )

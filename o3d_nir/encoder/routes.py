@@ -1,27 +1,39 @@
 """The three ways from a table to a stream.
 
-    plain    every column through the plain coder, in order
+    plain    every column through the scan coder, in order
     exact    positions on a grid through the geometry model; colours through the colour model, exact or not
     lossy    new positions from the geometry model, which take their fields from the nearest originals
 
-Rows that a route cannot take, such as duplicates and NaNs, follow in plain chunks.
+Other fields go through the scan coder. So do the rows that a route cannot take, such as duplicates and NaNs,
+which follow in plain chunks.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 
 from o3d_nir.bitstream import order
 from o3d_nir.bitstream.container import MAX_CHUNK_ROWS, Header
 from o3d_nir.bitstream.grid import Grid, Scale, columns_of, in_range, voxels_of
+from o3d_nir.bitstream.interface import Task
 from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
-from o3d_nir.encoder.assembly import Piece, assemble, plain_pieces
+from o3d_nir.encoder.assembly import Piece, assemble, plain_pieces, sheets
 from o3d_nir.encoder.grids import exact_color_scale, fits, lossy_color_scale
-from o3d_nir.encoder.interface import UNIT_PITCH, Coded, ColorEncoder, GeometryEncoder, Job, Part
+from o3d_nir.encoder.interface import (
+    UNIT_PITCH,
+    Coded,
+    ColorEncoder,
+    FieldsEncoder,
+    GeometryEncoder,
+    Job,
+    Part,
+    Sheet,
+)
 from o3d_nir.encoder.nearest import nearest
+from o3d_nir.encoder.scan.encoder import ScanEncoder
 from o3d_nir.encoder.voxels import Groups, plan_chunks
 from o3d_nir.kernels.keys import to_keys
 from o3d_nir.threads import parallel_map
@@ -31,10 +43,18 @@ from o3d_nir.threads import parallel_map
 class Models:
     geometry: GeometryEncoder
     color: ColorEncoder
+    fields: FieldsEncoder = ScanEncoder()  # noqa: RUF009
 
 
-def plain_stream(cloud: Cloud, header: Header) -> bytes:
-    return assemble(header, plain_pieces(cloud, np.arange(len(cloud))))
+def plain_stream(cloud: Cloud, header: Header, model: FieldsEncoder, job: Job) -> bytes:
+    pieces = plain_pieces(cloud, np.arange(len(cloud)))
+    return assemble(header, pieces, {Task.FIELDS: _code_fields(model, sheets(header, pieces, ()), job)})
+
+
+def _code_fields(model: FieldsEncoder, left: Sequence[Sheet], job: Job) -> Coded | None:
+    # A job with another model's networks is one try of a search for a rate, which cannot wait for fits.
+    own = replace(job, quality=None, effort="fast" if job.fitted else job.effort, fitted=None)
+    return model.encode(left, own) if left else None
 
 
 @dataclass(frozen=True)
@@ -51,11 +71,17 @@ class Layout:
     parts: Sequence[Part]
     colors: Sequence[Array]
     spreads: Sequence[Array | slice]
+    fields: Coded | None = None
+
+    def with_fields(self, model: FieldsEncoder, job: Job) -> Self:
+        tasks = [Task.GEOMETRY] * bool(self.geometry) + [Task.COLOR] * bool(self.colors)
+        return replace(self, fields=_code_fields(model, sheets(self.header, self.pieces, tasks), job))
 
     def finish(self, model: ColorEncoder, job: Job) -> tuple[bytes, Coded | None]:
         """The stream, and what the colour model made."""
+        others = {Task.GEOMETRY: self.geometry, Task.FIELDS: self.fields}
         if not self.colors:
-            return assemble(self.header, self.pieces, self.geometry), None
+            return assemble(self.header, self.pieces, others), None
         color = model.encode(self.parts, self.colors, job)
         pieces = list(self.pieces)
         for i, rgb in enumerate(color.decoded if job.quality is not None else ()):
@@ -63,7 +89,7 @@ class Layout:
                 rgb[self.spreads[i]], CHANNELS, (self.header.color_scale,) * 3, self.header.dtypes
             )
             pieces[i] = replace(pieces[i], table=pieces[i].table.with_fields(values))
-        return assemble(self.header, pieces, self.geometry, color), color
+        return assemble(self.header, pieces, {**others, Task.COLOR: color}), color
 
 
 @dataclass(frozen=True)
@@ -85,7 +111,7 @@ class Gridded:
 
     @cached_property
     def color(self) -> tuple[Scale, Array | None]:
-        """The colours' scale, and each row's RGB on it; None if they must go through the plain coder."""
+        """The colours' scale, and each row's RGB on it; None if they must go through the scan coder."""
         scale = exact_color_scale(self.cloud)
         if not (scale or (self.cloud.has_color and self.lossy_color)):
             return Scale(), None
@@ -97,28 +123,30 @@ class Gridded:
         """Which rows lie exactly on their voxels."""
         return np.all([fits(scale, self.cloud[a]) for a, scale in zip(AXES, self.grid, strict=True)], axis=0)
 
-    def exact(self, model: GeometryEncoder, job: Job, keep_order: bool) -> Layout:
+    def exact(self, models: Models, job: Job, keep_order: bool) -> Layout:
         """Each voxel holds the first row that lies exactly on it."""
         groups = Groups.of(self.voxels, self.on_grid)
-        chunks, parts = plan_chunks(groups.voxels, model.pitch(None))
+        chunks, parts = plan_chunks(groups.voxels, models.geometry.pitch(None))
         places = [groups.first_rows[chunk] for chunk in chunks]
-        pieces, rgb = self._pieces(places, parts), self.color[1]
+        pieces, rgb = self._pieces(places, parts, True), self.color[1]
         colors = [] if rgb is None else [rgb.take(rows, axis=0) for rows in places]
         header = replace(self._header, order=self._order(pieces) if keep_order else order.STORED)
-        geometry = model.encode(parts, job) if parts else None
-        return Layout(header, pieces, geometry, parts, colors, [slice(None)] * len(parts))
+        geometry = models.geometry.encode(parts, job) if parts else None
+        layout = Layout(header, pieces, geometry, parts, colors, [slice(None)] * len(parts))
+        return layout.with_fields(models.fields, job)
 
-    def off_grid(self) -> Layout:
-        """Exact positions through the plain coder. The rows of a voxel share its colour."""
+    def off_grid(self, models: Models, job: Job) -> Layout:
+        """Exact positions through the scan coder. The rows of a voxel share its colour."""
         groups = self.groups
         planned = zip(*plan_chunks(groups.voxels, UNIT_PITCH), strict=True)
         # A chunk that heaps of repeated points overfill stays exact.
         kept = [(chunk, part) for chunk, part in planned if groups.sizes[chunk].sum() <= MAX_CHUNK_ROWS]
         chunks, parts = [chunk for chunk, _ in kept], [part for _, part in kept]
-        pieces = self._pieces([groups.rows_in(chunk) for chunk in chunks], parts)
+        pieces = self._pieces([groups.rows_in(chunk) for chunk in chunks], parts, False)
         means = groups.means(cast(Array, self.color[1]))
         spreads = [np.arange(len(chunk)).repeat(groups.sizes[chunk]) for chunk in chunks]
-        return Layout(self._header, pieces, None, parts, [means[chunk] for chunk in chunks], spreads)
+        layout = Layout(self._header, pieces, None, parts, [means[chunk] for chunk in chunks], spreads)
+        return layout.with_fields(models.fields, job)
 
     def lossy(self, models: Models, job: Job) -> Layout:
         chunks, parts = plan_chunks(self.groups.voxels, models.geometry.pitch(job.quality))
@@ -134,11 +162,11 @@ class Gridded:
         def transfer(chunk: Array, before: Part, after: Part) -> tuple[Piece, Array | None]:
             positions = columns_of(after.voxels, AXES, self.grid, self.header.dtypes)
             if len(self.cloud.fields) == len(AXES):
-                return Piece(self.cloud.with_fields(positions), chunk, after.box), None
+                return Piece(self.cloud.with_fields(positions), chunk, after.box, after.voxels), None
             old, new = to_keys(before.voxels - before.box.low), to_keys(after.voxels - after.box.low)
             forward = nearest(new, old)
             rows = self.groups.first_rows[chunk[forward.target]]
-            piece = Piece(self.cloud.take(rows).with_fields(positions), rows, after.box)
+            piece = Piece(self.cloud.take(rows).with_fields(positions), rows, after.box, after.voxels)
             if means is None:
                 return piece, None if rgb is None else rgb.take(rows, axis=0)
             from o3d_nir.encoder.recoloring import symmetric_targets
@@ -150,16 +178,20 @@ class Gridded:
             [self.groups.rows_in(chunk) for chunk in chunks]
         )
         colors = [targets for _, targets in moved if targets is not None]
-        return Layout(self._header, pieces, geometry, decoded, colors, [slice(None)] * len(parts))
+        layout = Layout(self._header, pieces, geometry, decoded, colors, [slice(None)] * len(parts))
+        return layout.with_fields(models.fields, job)
 
     @property
     def _header(self) -> Header:
         return replace(self.header, grid=self.grid, color_scale=self.color[0])
 
-    def _pieces(self, places: list[Array], parts: list[Part]) -> list[Piece]:
+    def _pieces(self, places: list[Array], parts: list[Part], modelled: bool) -> list[Piece]:
         """These rows for each part, and then all others."""
-        taken = zip(places, parts, strict=True)
-        return [Piece(self.cloud.take(rows), rows, part.box) for rows, part in taken] + self._others(places)
+        pieces = [
+            Piece(self.cloud.take(rows), rows, part.box, part.voxels if modelled else None)
+            for rows, part in zip(places, parts, strict=True)
+        ]
+        return pieces + self._others(places)
 
     def _others(self, taken: list[Array]) -> list[Piece]:
         left = np.ones(len(self.cloud), bool)

@@ -29,7 +29,7 @@ def kernel(function: F) -> F:
     """
     users_folder, _config.CACHE_DIR = _config.CACHE_DIR, str(CACHE)
     try:
-        return cast(F, _njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+        return cast(F, _once(_njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)))
     finally:
         _config.CACHE_DIR = users_folder
 
@@ -37,4 +37,11 @@ def kernel(function: F) -> F:
 def inline(function: F) -> F:
     """A helper that is compiled into each kernel that calls it, and is not called from Python."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(F, _njit(error_model="numpy", **options)(function))
+    return cast(F, _once(_njit(error_model="numpy", **options)(function)))
+
+
+def _once(dispatcher: Any) -> Any:
+    """Compile one version for all integer arguments. numba would compile another for each constant."""
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: template(tuple(map(numba.types.unliteral, args)), kws)
+    return dispatcher

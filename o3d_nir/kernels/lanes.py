@@ -158,3 +158,9 @@ def nonzero_pairs(b: Any, vector: Any) -> Any:
 def lowest_bit(b: Any, word: Any) -> Any:
     """The position of the lowest set bit of a word that is not zero."""
     return b.cttz(word, ir.IntType(1)(1))
+
+
+@_operation(_INDEX(_INDEX))
+def bit_length(b: Any, word: Any) -> Any:
+    """As Python's, for a word that is not negative."""
+    return b.sub(_I64(64), b.ctlz(word, ir.IntType(1)(0)))

@@ -34,7 +34,7 @@ class Mixture(NamedTuple):
 
 
 @inline
-def _sigmoid(x: int) -> int:
+def sigmoid(x: int) -> int:
     """The logistic function of x / 2**16, in 1 / WHOLE."""
     position = min(max(x, -_REACH << 16), _REACH << 16) + (_REACH << 16)
     low, high = _SIGMOID[np.uint64(position >> 10)], _SIGMOID[np.uint64((position >> 10) + 1)]
@@ -44,7 +44,13 @@ def _sigmoid(x: int) -> int:
 @inline
 def probability(logit: int) -> int:
     """A network's logit as a probability in 1 / ONE."""
-    return _sigmoid(logit << 16 - FRACTION) >> 14
+    return sigmoid(logit << 16 - FRACTION) >> 14
+
+
+@inline
+def halving(exponent: int) -> int:
+    """2**(16 - exponent / 32), for an exponent from 0 to 31."""
+    return _SLOPES[np.uint64(exponent - LOG_SCALES[0] * 32)]
 
 
 @inline
@@ -63,7 +69,7 @@ def mixture(centre: int, first_log_scale: int, second_log_scale: int, logit: int
 def _tail(model: Mixture, sign: int, size: int) -> int:
     """The mass of the integers v with sign * v >= size."""
     x = sign * model.centre + UNIT // 2 - size * UNIT
-    first, second = _sigmoid(x * model.first_slope >> FRACTION), _sigmoid(x * model.second_slope >> FRACTION)
+    first, second = sigmoid(x * model.first_slope >> FRACTION), sigmoid(x * model.second_slope >> FRACTION)
     return second + ((first - second) * model.share >> 16)
 
 

@@ -1,5 +1,6 @@
-"""What the multiscale networks share: layers that start from a prior, and the price of leaving it."""
+"""What the small integer networks share: layers that start from a prior or from zero, and their price."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
@@ -14,31 +15,25 @@ from o3d_nir.kernels.mlp import UNIT
 from o3d_nir.networks.fitting import Batch, Fittable, Schedule
 
 
-class Correctable(Fittable):
-    """The layers after a network's first, as a fixed prior plus a learned `change`.
+class Priced(Fittable):
+    """Layers that are fixed `tensors` plus a learned `change`, which is what the stream has to hold.
 
-    A batch is a trace: the first layer's int16 outputs, and the targets. `data_loss` is the mean cost of a
+    A batch is a trace: the layers' int16 inputs, and the targets. `data_loss` is the mean cost of a
     sample in bits, or in what an error is worth in bits. The change is charged against `samples` of them,
     and will be quantised in steps of 1 / `divisor`.
     """
 
-    role: ClassVar[Role]
+    # A level of 1 takes about 7 bits. Twice that price measures better, because part of each gain is noise.
+    price: ClassVar = 4.4
 
-    def __init__(self, network: Network | None = None, samples: float = 1e6, divisor: int = 64) -> None:
+    def __init__(self, tensors: Sequence[Tensor], samples: float, divisor: int) -> None:
         super().__init__()
-        network = network or Network.shipped(self.role)
-        weights = network.prior.weights
-        tensors = [torch.tensor(level / weights.divisor, dtype=torch.float32) for level in weights.levels[2:]]
         self.shapes = [tensor.shape for tensor in tensors]
         self.start: Tensor
         self.register_buffer("start", torch.cat([tensor.ravel() for tensor in tensors]))
         self.change = nn.Parameter(torch.zeros_like(self.start))
         self.samples, self.divisor = samples, divisor
         self.rounding = False
-        if earlier := network.correction:
-            self.change.data = torch.cat(
-                [torch.tensor(level.ravel() / earlier.divisor) for level in earlier.levels]
-            ).float()
 
     def forward(self, batch: Batch) -> Tensor:
         return self.layers(batch[0] / UNIT, batch[1])
@@ -59,9 +54,8 @@ class Correctable(Fittable):
         raise NotImplementedError
 
     def get_loss(self, results: Tensor, batch: Batch) -> Tensor:
-        # DeepCABAC spends almost nothing on a zero, and the logarithm of anything else. A 1 takes about 7
-        # bits; twice that price measures better, because part of each gain is noise in the samples.
-        size = 4.4 * torch.log2(1 + 8 * self.divisor * self.change.abs()).sum()
+        # DeepCABAC spends almost nothing on a zero, and the logarithm of anything else.
+        size = self.price * torch.log2(1 + 8 * self.divisor * self.change.abs()).sum()
         return self.data_loss(results, batch[1]) + size / self.samples
 
     def get_optimizer(self, schedule: Schedule) -> tuple[Optimizer, LRScheduler]:
@@ -79,6 +73,22 @@ class Correctable(Fittable):
         return Weights.quantise(
             [piece.numpy() for piece in self.unflatten(self.change.detach().cpu())], self.divisor
         )
+
+
+class Correctable(Priced):
+    """The layers after a multiscale network's first, which start from its prior."""
+
+    role: ClassVar[Role]
+
+    def __init__(self, network: Network | None = None, samples: float = 1e6, divisor: int = 64) -> None:
+        network = network or Network.shipped(self.role)
+        weights = network.prior.weights
+        tensors = [torch.tensor(level / weights.divisor, dtype=torch.float32) for level in weights.levels[2:]]
+        super().__init__(tensors, samples, divisor)
+        if earlier := network.correction:
+            self.change.data = torch.cat(
+                [torch.tensor(level.ravel() / earlier.divisor) for level in earlier.levels]
+            ).float()
 
 
 def one_cycle(network: nn.Module, schedule: Schedule, decay: float = 0.0) -> tuple[Optimizer, LRScheduler]:

@@ -1,0 +1,49 @@
+"""The scan coder's section: the networks that its chunks share, and the decoding of one chunk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from o3d_nir.bitstream import wire
+from o3d_nir.bitstream.interface import ModelId
+from o3d_nir.bitstream.scan.plan import Fields, Plan
+from o3d_nir.bitstream.scan.series import Expert
+from o3d_nir.cloud import Array
+
+MODEL = ModelId("scan", 1)
+MAX_EXPERTS = 64
+
+
+@dataclass(frozen=True)
+class ScanModel:
+    experts: Sequence[Expert] = ()
+
+    def to_bytes(self) -> bytes:
+        return b"".join(expert.to_bytes() for expert in self.experts)
+
+    @classmethod
+    def from_bytes(cls, shared: bytes) -> Self:
+        reader, experts = wire.Reader(shared), []
+        while reader.remaining:
+            experts.append(Expert.read(reader))
+            wire.require(len(experts) <= MAX_EXPERTS, "it has too many networks")
+        return cls(experts)
+
+    def decode(self, payload: bytes, fields: Fields, rows: int, voxels: Array | None) -> list[Array]:
+        """The columns. `voxels` are the rows' positions, where another model has coded them."""
+        reader = wire.Reader(payload)
+        plan = Plan.read(reader, fields, rows)
+        columns = plan.walk(
+            fields, rows, voxels, lambda _, setting: setting.read(reader.blob(), self.experts)
+        )
+        wire.require(not reader.remaining, "a chunk's fields go on past their end")
+        return columns()
+
+
+def series_sizes(payload: bytes, fields: Fields, rows: int) -> list[int]:
+    """The bytes of each series, in the order in which they are coded."""
+    reader, sizes = wire.Reader(payload), []
+    Plan.read(reader, fields, rows)
+    while reader.remaining:
+        sizes.append(len(reader.blob()))
+    return sizes

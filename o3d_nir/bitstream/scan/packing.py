@@ -1,0 +1,68 @@
+"""Lists of integers as byte planes through LZMA, which finds the long repeats that prediction does not."""
+
+import lzma
+import zlib
+
+import numpy as np
+
+from o3d_nir.bitstream import wire
+from o3d_nir.cloud import Array
+
+_PACKED, _DIFFERENCED, _WIDTH = 1, 2, 4
+_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 4, "dict_size": 1 << 22, "lc": 4, "lp": 0, "pb": 0}]
+_TRIAL = 1 << 12
+
+
+def pack(numbers: Array) -> bytes:
+    """Any int64. Their count is not stored."""
+    mode = _DIFFERENCED * (_quick_size(_differences(numbers)) < _quick_size(numbers))
+    planes = _planes(_differences(numbers) if mode else numbers)
+    mode |= _WIDTH * len(planes)
+    packed = lzma.compress(planes.tobytes(), lzma.FORMAT_RAW, filters=_FILTERS) if planes.size > 16 else b""
+    if 0 < len(packed) < planes.size - 3:
+        return wire.uint(mode | _PACKED) + wire.blob(packed)
+    return wire.uint(mode) + planes.tobytes()
+
+
+def rough_size(numbers: Array) -> float:
+    """About the length of `pack`'s result, from a sample. It misses repeats that lie far apart."""
+    share = min(_TRIAL / max(len(numbers), 1), 1)
+    return min(_quick_size(numbers), _quick_size(_differences(_sample(numbers)))) / share
+
+
+def unpack(reader: wire.Reader, count: int) -> Array:
+    mode = reader.uint(9 * _WIDTH - 1)
+    width = mode // _WIDTH
+    try:
+        unpacker = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=_FILTERS)
+        size = width * count
+        planes = unpacker.decompress(reader.blob(), size) if mode & _PACKED else reader.take(size)
+    except lzma.LZMAError:
+        planes = b""
+    wire.require(len(planes) == width * count, "a list of numbers does not unpack")
+    words = np.zeros((count, 8), np.uint8)
+    words[:, :width] = np.frombuffer(planes, np.uint8).reshape(width, count).T
+    values = words.view("<u8").ravel().astype(np.uint64, copy=False)
+    if mode & _DIFFERENCED:
+        values = np.cumsum(values >> 1 ^ -(values & 1), dtype=np.uint64)
+    return values.view(np.int64)
+
+
+def _sample(numbers: Array) -> Array:
+    return numbers[max(len(numbers) - _TRIAL, 0) // 2 :][:_TRIAL]
+
+
+def _quick_size(numbers: Array) -> int:
+    return len(zlib.compress(_planes(_sample(numbers)).tobytes(), 1, wbits=-15))
+
+
+def _differences(numbers: Array) -> Array:
+    """Zigzagged steps from each number to the next."""
+    steps = np.diff(numbers, prepend=0)
+    return np.asarray(steps << 1 ^ steps >> 63)
+
+
+def _planes(numbers: Array) -> Array:
+    """(width, n) uint8: the lowest byte of every number, then the next, up to the last that any needs."""
+    width = (int(numbers.view(np.uint64).max(initial=0)).bit_length() + 7) // 8
+    return numbers.astype("<i8").view(np.uint8).reshape(-1, 8)[:, :width].T

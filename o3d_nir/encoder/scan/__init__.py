@@ -1,0 +1,1 @@
+"""The encoder of the scan coder: how it sees a table, and what it fits to it."""

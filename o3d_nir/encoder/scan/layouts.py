@@ -1,0 +1,192 @@
+"""Finds what a table's row order means, and from that how to lay its columns out as series."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from o3d_nir.bitstream.scan.beams import Rays, Sensor
+from o3d_nir.bitstream.scan.forms import Form
+from o3d_nir.bitstream.scan.motion import Motion
+from o3d_nir.bitstream.scan.neighbours import fine_cells
+from o3d_nir.bitstream.scan.plan import MAX_LEVEL, Layout, Plan, axes_of
+from o3d_nir.bitstream.scan.series import capacity
+from o3d_nir.cloud import Array
+from o3d_nir.encoder.grids import occupied
+from o3d_nir.encoder.interface import Sheet
+from o3d_nir.encoder.scan import forms, motion, sensor
+from o3d_nir.kernels import arithmetic
+from o3d_nir.kernels.keys import distinct
+
+LEAST_ROWS = 128
+"""Fewer rows cannot pay for a description of their order."""
+
+_EARLY = re.compile(r"time|^t$|return|ring|laser|channel|scan_?dir|edge_?of|source_?id", re.IGNORECASE)
+"""Fields that tell of a pulse, and so help to predict where it lands. Other fields follow from that place."""
+
+_MOST_TRACKS, _LONGEST_STRIDE = 256, 4096
+
+
+class _Sweep(NamedTuple):
+    """Positions as a lidar's rays."""
+
+    forms: list[Form]
+    motion: Motion | None
+    sensor: Sensor
+    rays: Rays
+    misses: bytes
+
+
+def plain_plan(sheet: Sheet) -> tuple[Plan, dict[int, Array]]:
+    """Each column as it is. Also returns the series of each."""
+    formed = dict(enumerate(map(forms.plain, sheet.columns)))
+    return Plan(Layout(), {k: one.form for k, one in formed.items()}), {
+        k: one.integers for k, one in formed.items()
+    }
+
+
+def plan(sheet: Sheet, searches: bool) -> tuple[Plan, dict[int, Array]]:
+    """The plan that suits the sheet, and the series of each column.
+
+    Without `searches`, no neighbours will be sought among positions that the sheet itself holds.
+    """
+    if sheet.rows < LEAST_ROWS // 4:
+        return plain_plan(sheet)
+    axes = axes_of(sheet.fields)
+    layout = _arrange(sheet) if axes and sheet.rows >= LEAST_ROWS else Layout()
+    key = forms.choose(sheet.columns[layout.early[0]]) if layout.tracks else None
+    order = layout.order(sheet.rows, key.integers if key else None)
+    columns = [column[order] for column in sheet.columns]
+    positions = [columns[axis] for axis in axes] if sheet.voxels is None else list(sheet.voxels.T)
+
+    sweep = _as_sweep(positions) if axes else None
+    formed = {k: forms.choose(column) for k, column in enumerate(columns) if not (sweep and k in axes)}
+    chosen, series = (
+        {k: one.form for k, one in formed.items()},
+        {k: one.integers for k, one in formed.items()},
+    )
+    if key:
+        # The key's series gives the order, so it is itself in the table's.
+        series[layout.early[0]] = key.integers
+        chosen[layout.early[0]] = key.form
+    if not axes or (searches and not (sweep and len(columns) == len(axes))):
+        layout = replace(layout, levels=(_level(positions[:2]), _level(positions)))
+    if sweep:
+        chosen |= dict(zip(axes, sweep.forms, strict=False))
+        series |= {axes[0]: sweep.rays.steps, axes[1]: sweep.rays.ranges}
+        return Plan(layout, chosen, sweep.motion, sweep.sensor, sweep.misses), series
+    return Plan(replace(layout, stride=_stride(positions) if axes else 0), chosen), series
+
+
+def is_lidar(positions: Sequence[Array]) -> bool:
+    """Whether these x, y and z are in the order of a spinning lidar's rings."""
+    return sensor.spins(*positions)
+
+
+def _arrange(sheet: Sheet) -> Layout:
+    """The early columns, and the tracks among which the rows take turns, if they do."""
+    early = [k for k, (name, _) in enumerate(sheet.fields) if _EARLY.search(name)]
+    positions = [sheet.columns[axis] for axis in axes_of(sheet.fields)]
+    layouts = [Layout(tuple(early))]
+    if is_lidar(positions):
+        return layouts[0]
+    head = [position[: 1 << 14] for position in positions]
+    for k in early:
+        if (
+            sheet.columns[k].dtype.kind in "iu"
+            and 1 < len(distinct(sheet.columns[k][: 1 << 14])) <= _MOST_TRACKS
+        ):
+            layouts.append(Layout((k, *(other for other in early if other != k)), tracks=True))
+    gaps = _gaps_by_lag(head, _MOST_TRACKS)
+    layouts.append(Layout(tuple(early), interleave=int(gaps.argmin()) + 1))
+
+    def gap(layout: Layout) -> float:
+        order = layout.order(
+            len(head[0]), sheet.columns[layout.early[0]][: 1 << 14] if layout.tracks else None
+        )
+        # Sorting hides the rows that lay between, so it has to gain clearly.
+        return _mean_gap([np.diff(_finite(axis[order])) for axis in head]) + 0.5 * (layout is not layouts[0])
+
+    return min(layouts, key=gap)
+
+
+def _finite(values: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return np.where(np.abs(values) < 1e100, values.astype(np.float64), np.nan)
+
+
+def _log_gaps(differences: Sequence[Array]) -> Array:
+    """log2 of each distance. Repeated and missing points count as typical ones."""
+    with np.errstate(all="ignore"):
+        gaps = np.log2(sum(map(np.abs, differences)))
+    known = np.isfinite(gaps)
+    return np.where(known, gaps, gaps[known].mean() if known.any() else 0)
+
+
+def _mean_gap(differences: Sequence[Array]) -> float:
+    return float(_log_gaps(differences).mean())
+
+
+def _gaps_by_lag(positions: Sequence[Array], longest: int) -> Array:
+    """The mean log2 distance from a row to that 1, 2, ... `longest` rows before it."""
+    longest = min(longest, len(positions[0]) // 4)
+    rows = np.linspace(longest, len(positions[0]) - 1, 48).astype(np.int64)[:, None]
+    earlier = rows - np.arange(1, longest + 1)
+    return np.asarray(
+        _log_gaps([_finite(axis[rows]) - _finite(axis[earlier]) for axis in positions]).mean(axis=0)
+    )
+
+
+def _stride(positions: Sequence[Array]) -> int:
+    """The width of the raster that the rows fill, or 0."""
+    gaps = _gaps_by_lag(positions, _LONGEST_STRIDE)
+    return int(gaps[4:].argmin()) + 5 if len(gaps) > 4 and gaps[4:].min() < gaps[2] else 0
+
+
+def _level(axes: Sequence[Array]) -> int:
+    """log2 of the side of the cells that hold about three points each."""
+    with np.errstate(all="ignore"):
+        spans = [
+            np.diff(np.percentile(np.nan_to_num(_finite(a[:: len(a) // 512 + 1])), [10, 90]))[0] for a in axes
+        ]
+    level = int(np.clip(np.frexp(max(spans))[1], 20 - MAX_LEVEL, MAX_LEVEL)) - 16
+    cells = np.zeros((len(axes[0]), 3), np.int64)
+    for k, axis in enumerate(axes):
+        cells[:, k] = fine_cells(axis, level)
+    low, high, wanted = 0, 16, occupied(cells, 0) / 2.5
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if occupied(cells, middle) > wanted else (low, middle)
+    return level + low
+
+
+def _as_sweep(positions: Sequence[Array]) -> _Sweep | None:
+    if not is_lidar(positions):
+        return None
+    x, y, z = positions
+    blank = ~(np.isfinite(x) & np.isfinite(y) & np.isfinite(z)) | (x == 0) & (y == 0) & (z == 0)
+    if not (cubic := forms.cubic(positions, blank)):
+        return None
+    chosen, points, unit = cubic
+    undone = motion.recover(positions) if unit < 0.0009 else None
+    if undone:
+        chosen, points, unit = [], undone[1], 0.001
+    # Integer fields, and those in millimetres, do not say what their unit is.
+    if not (lidar := sensor.measure(points, unit if unit < 0.1 else 0.001)):
+        return None
+    steps, ranges = np.zeros((2, len(points)), np.int64)
+    rays, coder = Rays(steps, ranges, points), arithmetic.writer(capacity(points))
+    lidar.walk(coder, rays)
+    sweep = _Sweep(chosen, undone[0] if undone else None, lidar, rays, arithmetic.finish(coder))
+    as_rays = _rough_bits(rays.steps) + _rough_bits(rays.ranges) + 8 * len(sweep.misses) / len(points)
+    return sweep if undone or as_rays < sum(map(_rough_bits, points.T)) else None
+
+
+def _rough_bits(integers: Array) -> float:
+    """About a row's cost when it is predicted from the one or two before."""
+    rows = np.linspace(2, len(integers) - 1, 2048).astype(np.int64)
+    step = integers[rows] - integers[rows - 1]
+    bend = step - integers[rows - 1] + integers[rows - 2]
+    return min(float(np.log2(1 + 4.0 * np.abs(residual)).mean()) for residual in (step, bend))

@@ -1,0 +1,53 @@
+"""What the order of a cloud's rows costs, and the order to take when any will do."""
+
+import numpy as np
+
+from o3d_nir.bitstream import order
+from o3d_nir.bitstream.container import Loss, Stream
+from o3d_nir.bitstream.interface import Task
+from o3d_nir.bitstream.scan.model import series_sizes
+from o3d_nir.cloud import AXES, Array, Cloud
+from o3d_nir.encoder.scan.layouts import LEAST_ROWS, is_lidar
+
+_MORTON = order.ORDERS.index("Morton xyz")
+
+
+def by_place(cloud: Cloud) -> tuple[Array, float]:
+    """The rows along a Morton curve, and about how many bits a row's position saves by that."""
+    with np.errstate(all="ignore"):
+        positions = np.nan_to_num(cloud.positions.clip(-1e100, 1e100))
+    low, high = np.percentile(positions[:: len(cloud) // 4096 + 1], [0.1, 99.9], axis=0)
+    voxels = (
+        ((positions - low) * (2**20 / max((high - low).max(), 1e-100))).clip(0, 2**21 - 1).astype(np.int64)
+    )
+    rows = np.argsort(order.sort_keys(_MORTON, voxels), kind="stable")
+    pairs = np.linspace(1, len(cloud) - 1, 4096).astype(np.int64)
+    given, curved = (
+        np.log2(1 + np.abs(voxels[after] - voxels[before]).sum(axis=1)).mean()
+        for after, before in ((pairs, pairs - 1), (rows[pairs], rows[pairs - 1]))
+    )
+    # Points lie on surfaces, so a step twice as long takes a bit more on each of at least two axes.
+    return rows, 2 * float(given - curved)
+
+
+def order_note(data: bytes, cloud: Cloud) -> list[str]:
+    """A hint, if keeping the order takes over a tenth of the stream, which decodes to `cloud`."""
+    stream = Stream.from_bytes(data)
+    tasks = [section.task for section in stream.sections]
+    if Loss.ROW_ORDER in stream.header.losses or len(cloud) < LEAST_ROWS:
+        return []
+    if stream.header.order == order.LISTED:
+        cost = 0.0
+        for chunk in stream.chunks:
+            payloads = {task: own for task, own in zip(tasks, chunk.payloads, strict=True) if own is not None}
+            cost += series_sizes(payloads[Task.FIELDS], stream.header.other_fields(payloads), chunk.rows)[-1]
+    elif Task.GEOMETRY in tasks or is_lidar([cloud[axis] for axis in AXES]):
+        return []
+    else:
+        cost = by_place(cloud)[1] * len(cloud) / 8
+    share = min(cost / len(data), 0.99)
+    return (
+        [f"The rows' order takes about {share:.0%} of this file; --any-order saves that."]
+        if share > 0.1
+        else []
+    )

@@ -15,7 +15,8 @@ from o3d_nir.formats.arrays import from_array, from_named
 from o3d_nir.formats.columns import find_normals, parts_of
 
 _INSTALL = {
-    "open3d": "install open3d-cpu on Linux x86_64, or open3d elsewhere",
+    "open3d": "install open3d-cpu on Linux x86-64 or open3d elsewhere, and on Debian also "
+    "libusb-1.0-0 libegl1 libgl1 libx11-6 libudev1 libidn2-0",
     "pytorch3d.structures": "it has no wheel, so build it with a C++ compiler: "
     "pip install --no-build-isolation git+https://github.com/facebookresearch/pytorch3d",
 }

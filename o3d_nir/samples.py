@@ -14,7 +14,7 @@ _ARRAYS = ("point", "feat", "intensity", "label")
 
 
 def to_sample(cloud: Cloud, label_field: str = "label") -> Sample:
-    """The host's float32 `point`, `feat` (RGB, 0 to 255) and `intensity`, int32 `label`, and the exact `cloud`.
+    """The host's float32 `point`, `feat` (RGB, 0 to 255) and `intensity`, int32 `label`, and the `cloud`.
 
     The arrays leave out rows with no finite position. `point` is relative to `origin`, which is a tuple
     because the host's visualizer takes every array for an attribute.

@@ -21,11 +21,10 @@ open3d)
     fedora="libusb1 libglvnd-egl libglvnd-glx libX11 systemd-libs libidn2"
     ;;
 window)
-    command -v xvfb-run >/dev/null && command -v xauth >/dev/null && command -v xdotool >/dev/null &&
-        ls /usr/share/vulkan/icd.d/lvp_icd*.json >/dev/null 2>&1 && exit 0
+    command -v Xvfb >/dev/null && ls /usr/share/vulkan/icd.d/lvp_icd*.json >/dev/null 2>&1 && exit 0
     need="Vulkan and a virtual display"
-    debian="libvulkan1 mesa-vulkan-drivers xvfb xauth xdotool"
-    fedora="vulkan-loader mesa-vulkan-drivers xorg-x11-server-Xvfb xorg-x11-xauth xdotool"
+    debian="libvulkan1 mesa-vulkan-drivers xvfb"
+    fedora="vulkan-loader mesa-vulkan-drivers xorg-x11-server-Xvfb"
     ;;
 esac
 

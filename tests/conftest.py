@@ -1,4 +1,5 @@
 import shlex
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,15 @@ def shared():
     if not (path / "data").is_dir():
         pytest.skip("../shared is absent")
     return path
+
+
+@pytest.fixture(scope="session")
+def pytorch3d_prefix():
+    """conda-forge's environment with PyTorch3D, which `make test` creates."""
+    prefix = Path(sys.prefix, "pytorch3d")
+    if not (prefix / ".installed").exists():
+        pytest.skip("PyTorch3D's environment is absent; `make test` creates it where there is micromamba")
+    return prefix
 
 
 @pytest.fixture

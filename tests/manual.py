@@ -1,7 +1,8 @@
 """Runs the code samples of the README and docs. A pytest plugin, for the fixture `samples`.
 
-A block is `python`, `sh`, `yaml`, or `text` if it is not code. A block whose first line is `# NAME.EXT` is a
-file, and is saved. A comment on the line above a block, holding YAML, may say how to run it:
+A block is `python`, `sh`, or `text` if it is not code. A block of any language whose first line is
+`# NAME.EXT` is saved as that file. A comment on the line above a block, holding YAML, may say
+how to run it:
 
     <!-- test {add: --effort fast, swap: {cuda: cpu}, by: tests/test_x.py::test_y} -->
 
@@ -101,4 +102,4 @@ def _execute(words, added):
         assert set(re.findall(r"(?<=[\[,])\w+", " ".join(words))) <= declared.keys()
     else:
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-        subprocess.run([*words, *added], check=True, env=os.environ | {"PATH": path}, timeout=600)
+        subprocess.run([*words, *added], check=True, env=os.environ | {"PATH": path}, timeout=180)

@@ -1,5 +1,5 @@
 import sys
-from types import SimpleNamespace
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -16,22 +16,15 @@ NORMALS = ("nx", "ny", "nz")
 SURVEY = Cloud({axis: np.arange(20, dtype=np.int32) for axis in AXES}, Scaling((0.01,) * 3, (5e5, 4e6, 0)))
 
 
-class Pointclouds:
-    """The part of PyTorch3D's class that is used, for it has no wheel."""
-
-    def __init__(self, points, normals=None, features=None):
-        self.clouds = len(points)
-        self.points_packed = lambda: points[0]
-        self.normals_packed = lambda: normals and normals[0]
-        self.features_packed = lambda: features and features[0]
-
-    def __len__(self):
-        return self.clouds
-
-
 @pytest.fixture
-def pytorch3d(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pytorch3d.structures", SimpleNamespace(Pointclouds=Pointclouds))
+def pytorch3d(pytorch3d_prefix, tmp_path, monkeypatch):
+    """The real `pytorch3d.structures`, which needs no compiled code and so loads beside our torch."""
+    (tmp_path / "pytorch3d").symlink_to(next(pytorch3d_prefix.glob("lib/*/site-packages/pytorch3d")))
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield import_module("pytorch3d.structures")
+    for name in [name for name in sys.modules if name.partition(".")[0] == "pytorch3d"]:
+        del sys.modules[name]
 
 
 @pytest.mark.parametrize(
@@ -116,10 +109,10 @@ def test_pytorch3d_gets_no_survey_that_float32_would_ruin_and_gives_no_batch(pyt
     points = to_pytorch3d(SURVEY, origin=(5e5, 4e6, 0)).points_packed()
     np.testing.assert_allclose(points, SURVEY.stack(AXES) / 100, atol=1e-7)
     with pytest.raises(InputError, match="2 clouds"):
-        as_cloud(Pointclouds([points, points]))
+        as_cloud(pytorch3d.Pointclouds([points, points]))
 
 
 def test_a_missing_library_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pytorch3d.structures", None)
-    with pytest.raises(UsageError, match="INSTALL"):
+    with pytest.raises(UsageError, match="pip install"):
         to_pytorch3d(SURVEY)

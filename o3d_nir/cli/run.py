@@ -7,6 +7,8 @@ import runpy
 import shlex
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -72,9 +74,7 @@ def run(args: Namespace) -> None:
         if is_stock(cls):
             _prepare_stock(kind, cls, sections[kind])
     _seed(sections)
-    with announce_compiling(), progress_bars() as progress:
-        # Inside the bars' context, so that log lines appear above the bars.
-        logging.basicConfig(level=logging.INFO, format="%(message)s", force=True)
+    with announce_compiling(), progress_bars() as progress, _printing_logs():
         dataset = classes["dataset"](**sections["dataset"])
         pipeline = classes["pipeline"](classes["model"](**sections["model"]), dataset, **sections["pipeline"])
         pipeline.progress = progress
@@ -85,6 +85,20 @@ def run(args: Namespace) -> None:
             pipeline.run_test()
         else:
             pipeline.run_train()
+
+
+@contextmanager
+def _printing_logs() -> Iterator[None]:
+    """Entered inside the bars' context, so that the lines appear above them."""
+    root, handler = logging.getLogger(), logging.StreamHandler(sys.stdout)
+    level = root.level
+    root.addHandler(handler)
+    root.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        root.removeHandler(handler)
+        root.setLevel(level)
 
 
 def _prepare_stock(kind: str, cls: type, keys: dict[str, Any]) -> None:
@@ -106,7 +120,7 @@ def _prepare_stock(kind: str, cls: type, keys: dict[str, Any]) -> None:
 
 
 def _seed(sections: dict[str, dict[str, Any]]) -> None:
-    """The pipeline's seed, or 0, goes to each part that has none, and to the generators that the host uses."""
+    """The pipeline's seed, or 0, goes to each part that has none, and to the host's global generators."""
     import numpy as np
     import torch
 

@@ -4,7 +4,6 @@ Each class is the stock one but for reading a scan. Its lists hold the paths tha
 restored, so the stock code finds their names, calibration and boxes.
 """
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -184,11 +183,6 @@ def _columns(cloud: Cloud, names: Iterable[str], path: str) -> Array:
 
 def _fingerprint(split: str, files: Iterable[Path]) -> str:
     """Changes when any file does. Unlike the time of modification, that of a change cannot be copied."""
-    states = []
-    for path in files:
-        if path.exists():
-            state = path.stat()
-            states.append(
-                (os.path.abspath(path), state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
-            )  # noqa: PTH100
+    stats = ((str(path.absolute()), path.stat()) for path in files if path.exists())
+    states = [(path, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats]
     return digest_of_text(repr((split, states)))

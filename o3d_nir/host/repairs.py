@@ -15,6 +15,8 @@ from torch.utils.data import DataLoader
 
 Stock = Callable[..., Any]
 
+_REDRAW_TICKS = 600  # of 10 ms or more
+
 
 def repair() -> None:
     for dataset in (datasets.Semantic3D, datasets.S3DIS):
@@ -23,7 +25,7 @@ def repair() -> None:
         vars(sys.modules[pipeline.__module__])["DataLoader"] = _data_loader
     _wrap(datasets.Semantic3D, "get_split_list", _all_split)
     _wrap(datasets.SemanticKITTI, "__init__", _name_sequences)
-    for mend in (_update_point_cloud, _get_material, _on_datasource_changed, _init_dataset):
+    for mend in (_update_point_cloud, _get_material, _on_datasource_changed, _init_dataset, _load_geometries):
         _wrap(vis.Visualizer, mend.__name__, mend)
 
 
@@ -58,7 +60,7 @@ def _name_sequences(stock: Stock, dataset: Any, *arguments: Any, **keys: Any) ->
     folder = Path(dataset.cfg.dataset_path, "dataset", "sequences")
     present = [name for name in dataset.cfg.all_split if (folder / name / "velodyne").is_dir()]
     if present and "all_split" not in keys:
-        dataset.cfg.cfg_dict["all_split"] = present
+        dataset.cfg = type(dataset.cfg)({**dataset.cfg.cfg_dict, "all_split": present})
 
 
 def _update_point_cloud(stock: Stock, viewer: Any, name: str, cloud: Any, material: Any) -> None:
@@ -81,6 +83,17 @@ def _on_datasource_changed(stock: Stock, viewer: Any, name: str, index: int) -> 
     stock(viewer, name, index)
     viewer._set_shader(viewer._shader.selected_text, force_update=True)
     viewer.window.set_needs_layout()
+
+
+def _load_geometries(stock: Stock, viewer: Any, names: Any, done: Callable[[], None]) -> None:
+    """A busy renderer skips frames and is not asked again, so "Loading" can stay until the mouse moves."""
+
+    def finish() -> None:
+        done()
+        ticks = iter(range(_REDRAW_TICKS))
+        viewer.window.set_on_tick_event(lambda: next(ticks, 1) % 25 == 0)
+
+    stock(viewer, names, finish)
 
 
 def _init_dataset(stock: Stock, viewer: Any, dataset: Any, split: str, indices: Any) -> None:

@@ -7,7 +7,9 @@ import filecmp
 import hashlib
 import shutil
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
+from typing import Self
 
 import msgspec
 
@@ -51,12 +53,31 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Figures:
+    """Those of a `Summary`. `quality` is empty for exact positions and colours."""
+
+    bytes: int
+    points: int
+    bpp: float
+    quality: dict[str, float]
+    seconds: float
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, summary: Summary) -> Self:
+        measured = vars(summary.quality).items() if summary.quality else ()
+        quality = {name: float(value) for name, value in measured if isinstance(value, Real)}
+        rate = summary.bits_per_point or 0.0
+        return cls(summary.bytes, summary.rows_in, rate, quality, summary.seconds, summary.notes)
+
+
+@dataclass(frozen=True)
 class Outcome:
     """A task's figures, or else its `failure`."""
 
     name: str
     setting: str
-    summary: Summary | None = None
+    figures: Figures | None = None
     reused: bool = False
     failure: str = ""
 
@@ -70,7 +91,7 @@ class Shelf:
     keyed: bool = False
 
     @classmethod
-    def checkpoint(cls, folder: Path) -> "Shelf":
+    def checkpoint(cls, folder: Path) -> Self:
         """A stream holds the networks that were fitted to its cloud, so it is its own checkpoint."""
         return cls(folder.absolute(), folder.absolute() / ".records", keyed=True)
 
@@ -78,18 +99,18 @@ class Shelf:
         name = f"{task.name}.{key[:12]}" if self.keyed else f"{task.setting or '.'}/{task.name}"
         return self.streams / f"{name}.nir"
 
-    def find(self, task: Task, key: str) -> Summary | None:
+    def find(self, task: Task, key: str) -> Figures | None:
         """The figures of the task's stream, if that is here as it was made."""
         try:
             record = (self.records / key).read_bytes()
-            digest, summary = msgspec.msgpack.decode(record, type=tuple[str, Summary])
-            return summary if digest == digest_of_files([self.stream(task, key)]) else None
+            digest, figures = msgspec.msgpack.decode(record, type=tuple[str, Figures])
+            return figures if digest == digest_of_files([self.stream(task, key)]) else None
         except (OSError, InputError, msgspec.DecodeError):
             return None
 
-    def record(self, task: Task, key: str, summary: Summary) -> None:
+    def record(self, task: Task, key: str, figures: Figures) -> None:
         with atomic_output(self.records / key, force=True) as file:
-            file.write(msgspec.msgpack.encode((digest_of_files([self.stream(task, key)]), summary)))
+            file.write(msgspec.msgpack.encode((digest_of_files([self.stream(task, key)]), figures)))
 
 
 @dataclass(frozen=True)
@@ -110,24 +131,26 @@ class Recorder:
             cause = str(error) if task.name in str(error) else f"{task.name}: {error}"
             return Outcome(task.name, task.setting, failure=cause)
 
-    def _run(self, task: Task, progress: Progress, pool: Workers) -> tuple[Summary, bool]:
+    def _run(self, task: Task, progress: Progress, pool: Workers) -> tuple[Figures, bool]:
         key = task.key()
         target = self.shelf.stream(task, key)
         target.parent.mkdir(parents=True, exist_ok=True)
         for shelf in self.stock:
-            if summary := shelf.find(task, key):
+            if figures := shelf.find(task, key):
                 if shelf != self.shelf:
                     copy_file(shelf.stream(task, key), target, self.overwrite)
-                    self.shelf.record(task, key, summary)
-                return summary, True
+                    self.shelf.record(task, key, figures)
+                return figures, True
         check_output(target, self.overwrite)
         table = task.open()
         if task.grid_is_shared and task.options.grid_size:
             check_grid_of_table(table, task.options.grid_size)
         with atomic_output(target, self.overwrite) as file:
-            summary = encode_into(file, table, task.options, progress, pool, scratch=target.parent)
-        self.shelf.record(task, key, summary)
-        return summary, False
+            figures = Figures.of(
+                encode_into(file, table, task.options, progress, pool, scratch=target.parent)
+            )
+        self.shelf.record(task, key, figures)
+        return figures, False
 
 
 def copy_file(source: Path, target: Path, force: bool) -> None:

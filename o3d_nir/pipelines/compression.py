@@ -21,14 +21,13 @@ from o3d_nir.formats.table import Table
 from o3d_nir.host import BasePipeline, register
 from o3d_nir.jobs.encoding import encode_into
 from o3d_nir.jobs.one_grid import needs_grid, with_grid_of_files, with_one_grid
-from o3d_nir.jobs.recorded import Outcome, Recorder, Shelf, Task, copy_file
+from o3d_nir.jobs.recorded import Figures, Outcome, Recorder, Shelf, Task, copy_file
 from o3d_nir.jobs.workers import Workers, start_workers
 from o3d_nir.models.base import CodecHooks
 from o3d_nir.networks.fitting import find_device
 from o3d_nir.pipelines.logs import board, host_arguments, log_file
 from o3d_nir.progress import Progress, silent
 from o3d_nir.samples import Sample
-from o3d_nir.summary import Summary
 
 log = logging.getLogger(__name__)
 
@@ -117,10 +116,10 @@ class PointCloudCompression(BasePipeline):
         with start_workers(self.settings.workers, self.settings.scheduler) as pool:
             for outcome in self._run(scans, recorder, pool):
                 outcomes.append(outcome)
-                if summary := outcome.summary:
-                    facts = (f"{summary.bytes:,} bytes", *["from an earlier run"] * outcome.reused)
+                if figures := outcome.figures:
+                    facts = (f"{figures.bytes:,} bytes", *["from an earlier run"] * outcome.reused)
                     name = Path(outcome.setting, outcome.name)
-                    log.info("%s: %s", name, "; ".join((*facts, *summary.notes)))
+                    log.info("%s: %s", name, "; ".join((*facts, *figures.notes)))
                 elif total > 1:
                     log.info("%s", outcome.failure)
                 self.progress("clouds", len(outcomes), total)
@@ -174,21 +173,17 @@ class PointCloudCompression(BasePipeline):
 
 
 def _results(outcomes: Sequence[Outcome]) -> list[Result]:
-    return [_result(outcome, outcome.summary) for outcome in outcomes if outcome.summary]
+    return [_result(outcome, outcome.figures) for outcome in outcomes if outcome.figures]
 
 
-def _result(outcome: Outcome, summary: Summary) -> Result:
-    return Result(
-        outcome.name,
-        OURS,
-        "pipeline",
-        summary.bits_per_point or 0.0,
-        outcome.setting,
-        points=summary.rows_in,
-        bytes=summary.bytes,
-        encode_warm_s=summary.seconds,
-        **{key: getattr(summary.quality, key, None) for key in (*METRICS, "peak")},
-    )
+def _result(outcome: Outcome, figures: Figures) -> Result:
+    quality: dict[str, Any] = {key: figures.quality.get(key) for key in (*METRICS, "peak")}
+    sizes: dict[str, Any] = {
+        "points": figures.points,
+        "bytes": figures.bytes,
+        "encode_warm_s": figures.seconds,
+    }
+    return Result(outcome.name, OURS, "pipeline", figures.bpp, outcome.setting, **sizes, **quality)
 
 
 def _raise_failures(outcomes: Sequence[Outcome]) -> None:

@@ -32,9 +32,11 @@ def show(scene: Scene, attribute: str, overlay: bool = False) -> None:
     body = scene.body()
     low, high = body.min(axis=0), body.max(axis=0)
     step = np.array([0 if overlay else 1.1 * (high - low)[0], 0, 0], np.float32)
-    clouds = [
-        {"name": layer.name, "points": layer.points + index * step, **layer.attributes}
-        for index, layer in enumerate(scene.layers)
-    ]
+    clouds = []
+    for index, layer in enumerate(scene.layers):
+        arrays = {"points": layer.points + index * step, **layer.attributes}
+        # The visualizer takes an array of one row for a column.
+        rows = [0, 0] if len(layer.points) == 1 else slice(None)
+        clouds.append({"name": layer.name, **{name: array[rows] for name, array in arrays.items()}})
     bounds = (low, high + (len(clouds) - 1) * step)
     ComparingVisualizer(attribute, bounds, scene.front, scene.upward).open(clouds)

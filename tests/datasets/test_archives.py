@@ -12,6 +12,7 @@ pytest.importorskip("open3d")
 from o3d_nir import host
 from o3d_nir.datasets import KITTIArchive, Semantic3DArchive, SemanticKITTIArchive
 
+FAST = "--pipeline.effort fast --pipeline.workers 1"
 SEQUENCES = {"training_split": [0], "validation_split": [8], "test_split": [11]}
 PAIRS = {
     "kitti": (host.KITTI, KITTIArchive, {}),
@@ -42,9 +43,7 @@ def test_an_exact_archive_gives_what_the_stock_loader_gives(request, cli, name, 
     stock, ours, keys = PAIRS[name]
     folder = request.getfixturevalue(name)
     if maker == "run":
-        cli(
-            f"run torch -c {name} --dataset_path {folder} --split test --pipeline.effort fast --pipeline.workers 1"
-        )
+        cli(f"run torch -c {name} --dataset_path {folder} --split test {FAST}")
     archive = pack(folder) if maker == "encode" else f"test/{stock.__name__}"
     for split in ("training", "validation", "test"):
         expected, found = stock(folder, **keys).get_split(split), ours(archive, **keys).get_split(split)

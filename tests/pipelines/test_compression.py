@@ -58,7 +58,7 @@ def test_a_second_run_resumes_and_only_force_replaces_files(cli):
     cli(command)
     first = streams("test/CloudFolder")
     assert sorted(first) == [f"quality-{quality}/{name}.ply.nir" for quality in (2, 8) for name in "ab"]
-    assert cli(command).err.count("from an earlier run") == 4
+    assert cli(command).out.count("from an earlier run") == 4
     shutil.copy("scan.ply", "scans/a.ply")
     with pytest.raises(o3d_nir.InputError, match=r"2 of 4 failed.*--force"):
         PointCloudCompression(
@@ -67,7 +67,7 @@ def test_a_second_run_resumes_and_only_force_replaces_files(cli):
             **{"qualities": [2, 8], "effort": "fast", "workers": 1, "main_log_dir": "scans/logs"},
         ).run_test()
     assert streams("test/CloudFolder") == first
-    assert "earlier run" not in cli(f"{command} --force").err
+    assert "earlier run" not in cli(f"{command} --force").out
     assert streams("test/CloudFolder") != first
 
 
@@ -116,7 +116,7 @@ def test_the_arguments_of_run_pipeline_py_are_understood():
 def test_the_hosts_own_script_drives_the_pipeline(samples, cli, monkeypatch):
     config, command = samples
     config.run()
-    cli("run torch -c compress.py --split test --pipeline.effort fast --pipeline.workers 1")
+    cli("run torch -c compress.py --dataset_path scans --split test")
     assert host.Config.load_from_file("compress.py").pipeline.name == "PointCloudCompression"
     if not (checkout := os.environ.get("OPEN3D_ML_CHECKOUT")):
         pytest.skip("the script is not in Open3D's wheel; set OPEN3D_ML_CHECKOUT to a clone of Open3D-ML")

@@ -7,7 +7,7 @@ A stream that is not tiled is one tile.
 import io
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,11 +15,11 @@ from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
 
-from o3d_nir.bitstream import container, wire
-from o3d_nir.bitstream.container import Entry, Header, Section, Stream
+from o3d_nir.bitstream import container, weave, wire
+from o3d_nir.bitstream.container import MAX_CHUNK_ROWS, Entry, Header, Section, Stream
 from o3d_nir.bitstream.grid import Scale
 from o3d_nir.bitstream.order import ORDERS
-from o3d_nir.cloud import AXES, Array, Source
+from o3d_nir.cloud import AXES, Array, Cloud, Source
 from o3d_nir.errors import StreamError
 from o3d_nir.files import PathLike, reporting
 
@@ -61,19 +61,22 @@ class Tile:
 
 @dataclass(frozen=True)
 class Index:
-    """An open stream whose head has been read and checked."""
+    """An open stream whose head has been checked. With no `weave`, the table is the tiles in turn."""
 
     file: BinaryIO
     size: int
     header: Header
     sections: Sequence[Section]
     tiles: Sequence[Tile]
+    weave: Sequence[Entry]
 
     @classmethod
     def read(cls, file: BinaryIO) -> Self:
         head, size = container.read_head(file)
         header, sections, offset = Header.read(head), container.read_sections(head), file.tell()
         own = replace(header, source=Source(), tiled=False)
+        woven = container.read_entries(head, 1, offset) if header.tiled else []
+        offset += sum(entry.size for entry in woven)
         tiles = []
         for _ in range(head.uint(head.remaining) if header.tiled else 1):
             tile = _read_frame(head, own, sections) if header.tiled else Tile(own, sections, ())
@@ -81,11 +84,20 @@ class Index:
             offset += sum(entry.size for entry in entries)
             tiles.append(replace(tile, entries=entries))
         container.check_end(head, offset, size)
-        return cls(file, size, header, sections, tiles)
+        index = cls(file, size, header, sections, tiles, woven)
+        wire.require(not woven or sum(entry.rows for entry in woven) == index.rows, "its weave misses rows")
+        return index
 
     @property
     def rows(self) -> int:
         return sum(tile.rows for tile in self.tiles)
+
+    def in_order(self, head: Cloud, tiles: Iterable[Cloud], spool: BinaryIO) -> Iterable[Cloud]:
+        """The table in pieces, from all its decoded tiles. They may have to wait in `spool`."""
+        if not self.weave:
+            return tiles
+        loom = weave.Loom(head, [tile.rows for tile in self.tiles], spool)
+        return loom.weave(tiles, (entry.load(self.file) for entry in self.weave))
 
     def load(self, tile: Tile) -> Stream:
         return Stream(tile.header, tile.sections, [entry.load(self.file) for entry in tile.entries])
@@ -112,6 +124,14 @@ class Joiner:
     body: BinaryIO
     sections: dict[Section, int] = field(default_factory=dict)
     tiles: list[bytes] = field(default_factory=list)
+    woven: list[bytes] = field(default_factory=list)
+
+    def add_weave(self, numbers: Array) -> None:
+        """The tile of each of the next rows. All rows come before the first tile."""
+        for start in range(0, len(numbers), MAX_CHUNK_ROWS):
+            chunk = weave.encode(numbers[start : start + MAX_CHUNK_ROWS])
+            self.woven.append(container.entry_bytes(chunk))
+            self.body.write(chunk.body)
 
     def add(self, stream: Stream, bounds: Bounds) -> None:
         own = stream.header
@@ -128,7 +148,7 @@ class Joiner:
 
     @property
     def head(self) -> bytes:
-        index = b"".join([wire.uint(len(self.tiles)), *self.tiles])
+        index = b"".join([wire.uint(len(self.woven)), *self.woven, wire.uint(len(self.tiles)), *self.tiles])
         return container.head_bytes(replace(self.header, tiled=True), list(self.sections), index)
 
     @property

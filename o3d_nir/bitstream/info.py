@@ -39,8 +39,9 @@ class Info:
 
 def describe(stream: bytes | PathLike) -> Info:
     with open_index(stream) as index:
-        for tile in index.tiles if index.size <= _CHECKED_BYTES else ():
-            index.load(tile)
+        entries = [*index.weave, *(entry for tile in index.tiles for entry in tile.entries)]
+        for entry in entries if index.size <= _CHECKED_BYTES else ():
+            entry.load(index.file)
     header, sections = index.header, _section_sizes(index)
     return Info(
         version=VERSION,
@@ -69,6 +70,7 @@ def _section_sizes(index: Index) -> dict[str, int]:
     for tile in index.tiles:
         for i, section in enumerate(tile.sections):
             sizes[label(section.task)] += sum(entry.sizes[i] or 0 for entry in tile.entries)
+    sizes["weave"] = sum(entry.size for entry in index.weave)
     return dict(+sizes)
 
 

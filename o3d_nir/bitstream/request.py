@@ -1,5 +1,6 @@
 """Which part of a stream to decode: a box, a coarse level, some fields. By default, all of it."""
 
+import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -72,7 +73,7 @@ class Request:
         head, tiles = self.head(index.header), self.tiles(index)
         decoder.check_size(sum(tile.rows for tile in tiles) >> self.level, dict(head.dtypes))
         parts = parallel_map(self.decode, [index.load(tile) for tile in tiles])
-        return joined(head, parts)
+        return joined(head, list(index.in_order(head, parts, io.BytesIO())) if self.keeps_rows else parts)
 
 
 def joined(head: Cloud, parts: Sequence[Cloud]) -> Cloud:

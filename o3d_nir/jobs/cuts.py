@@ -1,6 +1,6 @@
 """Divides space into regions with about equal shares of a cloud, and sorts its rows into them on disk."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 
@@ -71,15 +71,15 @@ class Buckets:
 
     head: Cloud
     file: BinaryIO
-    blocks: dict[Box, list[tuple[int, int]]] = field(default_factory=dict)
+    blocks: dict[Hashable, list[tuple[int, int]]] = field(default_factory=dict)
 
-    def add(self, region: Box, cloud: Cloud) -> None:
+    def add(self, region: Hashable, cloud: Cloud) -> None:
         blocks = self.blocks.setdefault(region, [])
         if len(cloud):
             blocks.append((self.file.tell(), len(cloud)))
             self.file.writelines(column.data for column in cloud.fields.values())
 
-    def read(self, region: Box) -> Iterator[Cloud]:
+    def read(self, region: Hashable) -> Iterator[Cloud]:
         """The region's blocks, once all have been added."""
         for offset, rows in self.blocks[region]:
             self.file.seek(offset)

@@ -1,8 +1,10 @@
 """From a stream to a file, or to as much of a cloud as a viewer needs, a tile at a time."""
 
+import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -43,9 +45,11 @@ def decode_path(
 ) -> Restored:
     start = time.perf_counter()
     check_output(target, force)
-    with open_index(source) as index:
+    with open_index(source) as index, tempfile.TemporaryFile(dir=Path(target).resolve().parent) as spool:
         tiles = request.tiles(index)
-        pieces = _pieces(index, tiles, request, progress, pool)
+        pieces: Iterable[Cloud] = _pieces(index, tiles, request, progress, pool)
+        if request.keeps_rows:
+            pieces = index.in_order(request.head(index.header), pieces, spool)
         rows = formats.write_pieces(target, pieces, index.rows if request.keeps_rows else None, force=force)
     read, chunks = (sum(len(tile.entries) for tile in some) for some in (tiles, index.tiles))
     notes = []

@@ -1,7 +1,7 @@
 """Encodes a cloud of any size in tiles, holding only a few at once.
 
 Where the order is kept, a tile is a run of rows, so the order costs no more than it would anyway. Where it
-is free, a tile is a region of space. The tiles depend on the cloud and the options alone.
+is free or random, a tile is a region of space. The tiles depend on the cloud and the options alone.
 """
 
 import math
@@ -34,6 +34,7 @@ from o3d_nir.errors import InputError
 from o3d_nir.formats.table import Table
 from o3d_nir.jobs.cuts import Buckets, Cut, divide, plan_cuts
 from o3d_nir.jobs.one_grid import needs_grid
+from o3d_nir.jobs.shuffled import Sorter, is_shuffled
 from o3d_nir.jobs.tile import CodedTile, Piece, encode_tile, settle
 from o3d_nir.jobs.workers import Workers
 from o3d_nir.progress import Progress, silent
@@ -43,6 +44,7 @@ _BLOCKS, _LEAST_SAMPLE_ROWS = 8, 200_000
 """The networks are fitted to this many blocks from all over the cloud, which are a tile's worth together."""
 
 _SCATTERED, _SCATTERED_A_TILE = 1 << 17, 1024
+_GLANCED_ROWS = 1 << 18
 _MOST_TRIES, _CLOSE = 4, 0.95
 
 
@@ -95,6 +97,10 @@ class Tiler:
         return bool(self.options.moves_points or self.options.color_quality or self.options.max_error)
 
     @cached_property
+    def _in_runs(self) -> bool:
+        return self.options.keeps_order and not is_shuffled(next(self._read(_GLANCED_ROWS)))
+
+    @cached_property
     def _count(self) -> int:
         return math.ceil(self.table.rows / self.tile_rows)
 
@@ -129,7 +135,7 @@ class Tiler:
         """Blocks at the cloud's full density, which is what the models will meet."""
         wanted = max(self.tile_rows, _LEAST_SAMPLE_ROWS)
         every = math.ceil(self.table.rows / wanted)
-        if self.options.keeps_order or every == 1:
+        if self._in_runs or every == 1:
             runs = self._read(math.ceil(self.table.rows / every / _BLOCKS), "sampling")
             return joined(self._head, list(islice(runs, every // 2, None, every)))
         grid, blocks = suited_grid(self._scattered)[0], [self._head]
@@ -162,6 +168,12 @@ class Tiler:
                 around = joined(rims.head, list(rims.read(region))).stack(AXES)
                 yield from (Piece(cloud, around) for cloud in self._gathered(buckets.read(region)))
 
+    def _woven(self, joiner: Joiner) -> Iterator[Cloud]:
+        grid = suited_grid(self._scattered)[0]
+        sorter = Sorter(self._head, grid, self._cuts(grid, self._count, UNIT_PITCH), 2 * self.tile_rows)
+        with tempfile.TemporaryFile(dir=self.scratch) as file:
+            yield from sorter.tiles(self._read(self.tile_rows, "sorting into tiles"), file, joiner.add_weave)
+
     def _gathered(self, blocks: Iterator[Cloud]) -> Iterator[Cloud]:
         """A region's rows, in several tiles only if they are heaped where no cut can part them."""
         run: list[Cloud] = []
@@ -176,11 +188,13 @@ class Tiler:
             yield joined(self._head, run)
 
     def _encode_tiles(self, header: Header, options: Options, sample: Cloud | None, measure: bool) -> Tiled:
-        if options.keeps_order:
+        joiner = Joiner(header, self._scratch_file())
+        if self._in_runs:
             pieces: Iterator[Piece] = map(Piece, self._read(math.ceil(self.table.rows / self._count)))
+        elif options.keeps_order:
+            pieces = map(Piece, self._woven(joiner))
         else:
             pieces = self._regions(options, sample)
-        joiner = Joiner(header, self._scratch_file())
         tiles, rows = [], 0
         for tile in self.pool.map(partial(encode_tile, options, measure and self._distorts), pieces):
             joiner.add(tile.stream, tile.bounds)

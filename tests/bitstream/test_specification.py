@@ -84,6 +84,13 @@ def test_tiles_with_grids_and_orders_of_their_own(ball):
     ]
 
 
+def test_woven_tiles(ball):
+    cloud = ball(10).select(())
+    cloud = cloud.take(np.random.default_rng(0).permutation(len(cloud)))
+    file = decoded_twice(cloud, tile_rows=1000)
+    assert set(file.weave) == {0, 1} and Cloud(file.table) == cloud
+
+
 def test_lossy_tiles_with_seams(ball):
     file = decoded_twice(changed(ball(10), lambda v: v - 40), quality=5, tile_rows=1000)
     assert len(file.tiles) == 2 and all(payloads[0][0] and payloads[1][0] for payloads in file.payloads)

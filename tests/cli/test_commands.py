@@ -80,7 +80,7 @@ def test_options_beat_the_config_and_leave_the_rest(cli):
     [
         ("", 2, "choose a command"),
         ("squeeze", 2, "squeeze"),
-        ("encode scan.ply", 2, "OUT.nir"),
+        ("encode scan.ply", 2, "OUT"),
         ("encode scan.ply a.nir --qualty 3", 2, "--qualty"),
         ("encode scan.ply a.nir --quality 0", 2, "from 1 to 9"),
         ("encode scan.ply a.nir --quality 3 --bpp 1", 2, "cannot be combined"),

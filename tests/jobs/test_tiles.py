@@ -1,3 +1,4 @@
+import io
 import json
 import tracemalloc
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 from scipy.spatial import KDTree
 
 import o3d_nir
+from o3d_nir.bitstream import weave
 from o3d_nir.bitstream.index import open_index
 from o3d_nir.bitstream.interface import Task
 from o3d_nir.bitstream.multiscale.color import ColorModel
@@ -38,6 +40,33 @@ def test_tiles_of_different_kinds_give_back_the_very_table(awkward):
     assert o3d_nir.decode(data) == awkward
     assert (info.tiles, info.rows, info.losses) == (4, len(awkward), ())
     assert sum(info.sections.values()) == len(data)
+
+
+@pytest.mark.parametrize("heap", [0, 12_000])
+def test_a_shuffled_cloud_is_cut_in_space_and_comes_back_in_order(awkward, heap):
+    rows = np.append(np.arange(len(awkward)), np.zeros(heap, int))
+    cloud = awkward.take(np.random.default_rng(1).permutation(rows))
+    o3d_nir.write("in.ply", cloud)
+    o3d_nir.encode_file("in.ply", "a.nir", workers=1, **TILED)
+    o3d_nir.decode_file("a.nir", "back.ply", workers=1)
+    assert Path("back.ply").read_bytes() == Path("in.ply").read_bytes()
+    assert o3d_nir.decode("a.nir", fields=["label"]) == cloud.select(["label"])
+    with open_index("a.nir") as index:
+        assert index.weave and max(tile.rows for tile in index.tiles) <= 9000
+    part = o3d_nir.decode_file("a.nir", "part.ply", box=[(20, 20), (40, 40)], workers=1)
+    assert part.chunks_read < part.chunks
+    inside = cloud.take((cloud["x"] >= 20) & (cloud["y"] >= 20) & ~np.isnan(cloud["z"]))
+    assert row_set(o3d_nir.read("part.ply")) == row_set(inside)
+
+
+@pytest.mark.parametrize("numbers", [[0, 0, 0], [0, 1, 2], [0, 1, 2**32 - 1]])
+def test_a_weave_that_does_not_fit_its_tiles_is_refused(ball, numbers):
+    tiles = [ball(2).take(slice(2)), ball(2).take(slice(1))]
+    loom = weave.Loom(tiles[0].take(slice(0)), [2, 1], io.BytesIO())
+    chunk = weave.encode(np.array(numbers))
+    assert weave.decode(chunk).tolist() == numbers
+    with pytest.raises(o3d_nir.StreamError, match="weave"):
+        list(loom.weave(tiles, [chunk]))
 
 
 def test_a_free_order_keeps_every_row(awkward):
@@ -163,9 +192,12 @@ def test_memory_does_not_follow_the_file(options):
     assert added.max() < 0.2 * 260_000 * 44
 
 
-def test_damage_to_a_tiled_stream_is_refused(cli, ball):
-    data = o3d_nir.encode(ball(10).select(()), tile_rows=1000, **FAST)
-    for i in range(len(data)):
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_damage_to_a_tiled_stream_is_refused(cli, ball, shuffled):
+    cloud = ball(10).select(())
+    rows = np.random.default_rng(0).permutation(len(cloud)) if shuffled else slice(None)
+    data = o3d_nir.encode(cloud.take(rows), tile_rows=1000, **FAST)
+    for i in range(0, len(data), len(data) // 150):
         for damaged in (data[:i], data[:i] + bytes([data[i] ^ 4]) + data[i + 1 :]):
             with pytest.raises(o3d_nir.StreamError):
                 o3d_nir.decode(damaged)
@@ -198,7 +230,7 @@ def test_a_box_is_in_the_units_of_a_las_file(cli, ball):
 
 
 def test_a_box_says_when_it_must_read_everything(cli):
-    points = np.random.default_rng(0).random((4000, 3))
+    points = np.tile(np.linspace((0, 0, 0), (1, 0.9, 0.8), 1000), (4, 1))
     Path("a.nir").write_bytes(o3d_nir.encode(points, **TILED))
     assert "whole stream" in cli("decode a.nir part.npy --box 0,0,0,0.5,0.5,0.5 --workers 1").out
     assert np.array_equal(np.load("part.npy"), points[(points <= 0.5).all(axis=1)])

@@ -1,5 +1,6 @@
 """The file, its chunks, plain columns and row order, as docs/format.md gives them."""
 
+import itertools
 import lzma
 import zlib
 from itertools import permutations
@@ -45,6 +46,7 @@ class File:
             task = head.uint() // 2
             sections.append((task, MODELS[task, head.text(), head.uint()](head.blob())))
         self.models, self.payloads, self.bounds, self.tiles = dict(sections), [], [], []
+        self.weave = [n for _ in range(head.uint() if self.tiled else 0) for n in read_weave(head, file)]
         for _ in range(head.uint() if self.tiled else 1):
             if self.tiled:
                 self.bounds.append([head.double() for _ in range(6)])
@@ -57,6 +59,11 @@ class File:
             self.tiles.append(self.read_tile(head, file))
         assert not head.rest + file.rest
         self.table = {name: np.concatenate([tile[name] for tile in self.tiles]) for name in self.types}
+        if self.weave:
+            starts = np.cumsum([0, *(len(tile["x"]) for tile in self.tiles)]).tolist()
+            following = [itertools.count(start) for start in starts]
+            rows = [next(following[number]) for number in self.weave]
+            self.table = {name: column[rows] for name, column in self.table.items()}
 
     def read_tile(self, head, body):
         self.chunks = [self.read_chunk(head, body) for _ in range(head.uint())]
@@ -117,6 +124,14 @@ class File:
         if self.order < 8:
             return (voxels - voxels.min(axis=0)) % 2**21 @ [2**42, 2**21, 1]
         return sum((voxels >> bit & 1) @ [4, 2, 1] << 3 * bit for bit in range(21))
+
+
+def read_weave(head, body):
+    rows, packed = head.uint() // 2, body.take(head.uint() - 1)
+    planes = np.frombuffer(zlib.decompress(packed, -15), np.uint8).reshape(-1, rows)
+    numbers = (256 ** np.arange(len(planes)) @ planes).astype("<u4")
+    assert (zlib.crc32(packed), zlib.crc32(numbers)) == (head.crc(), head.crc())
+    return numbers.tolist()
 
 
 def read_column(reader, count, width):

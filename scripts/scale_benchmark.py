@@ -1,10 +1,11 @@
 """The figures of docs/large.md. Each is taken from real commands, in processes of their own.
 
 scale_benchmark.py huge CLOUD [--rows 5000000,50000000] [--suffix .ply] [ENCODE OPTIONS]
-scale_benchmark.py tiling CLOUD [--rows N] --tile-rows N [ENCODE OPTIONS]
+scale_benchmark.py tiling CLOUD [--rows N] [--tile-rows N] [--shuffle] [ENCODE OPTIONS]
 scale_benchmark.py folder SCAN... [--files 200] [ENCODE OPTIONS]
 
-CLOUD is repeated with shifts until it has the rows asked for. The word `knot` stands for a generated one.
+`huge` and `folder` run at --effort fast, and need Linux or macOS. CLOUD is repeated with shifts until it has the rows
+asked for. The word `knot` stands for a generated one.
 """
 
 import argparse
@@ -108,6 +109,10 @@ def huge(args: argparse.Namespace, options: list[str], folder: Path) -> None:
 def tiling(args: argparse.Namespace, options: list[str], folder: Path) -> None:
     source = folder / f"in{args.suffix}"
     rows = formats.write_pieces(source, repeated(args.clouds[0], args.rows and args.rows[0]))
+    if args.shuffle:
+        o3d_nir.write(
+            source, o3d_nir.read(source).take(np.random.default_rng(0).permutation(rows)), force=True
+        )
     sizes = []
     for tile_rows in (rows, args.tile_rows):
         summary = json.loads(
@@ -150,6 +155,7 @@ def main() -> None:
     parser.add_argument("--rows", type=numbers)
     parser.add_argument("--suffix", default=".ply")
     parser.add_argument("--tile-rows", type=int, default=1_000_000)
+    parser.add_argument("--shuffle", action="store_true")
     parser.add_argument("--files", type=int, default=200)
     parser.add_argument("--workers", type=numbers, default=[1, 2])
     parser.add_argument("--scratch", help="a folder with room for twice the cloud")

@@ -19,7 +19,7 @@ _CHECKED_BYTES = 1 << 26
 class Info:
     """`grid` is a voxel's side along x, in the file's units. `sections` gives bytes, which sum to `size`.
 
-    Only a stream of tiles has `bounds`: the lowest and the highest corner of its positions.
+    `models` names each task's model and version. Only a stream of tiles has `bounds`, around its positions.
     """
 
     version: int
@@ -34,6 +34,7 @@ class Info:
     order: str
     losses: tuple[str, ...]
     max_error: float | None
+    models: tuple[str, ...]
     sections: dict[str, int]
 
 
@@ -56,20 +57,24 @@ def describe(stream: bytes | PathLike) -> Info:
         order=", ".join(dict.fromkeys(ORDERS[tile.header.order] for tile in index.tiles)),
         losses=header.losses.names,
         max_error=header.max_error,
+        models=tuple(
+            dict.fromkeys(f"{_label(s.task)}: {s.model.name} {s.model.version}" for s in index.sections)
+        ),
         sections={"header": index.size - sum(sections.values()), **sections},
     )
 
 
-def _section_sizes(index: Index) -> dict[str, int]:
-    def label(task: int) -> str:
-        return Task(task).name.lower() if task < len(Task) else "extension"
+def _label(task: int) -> str:
+    return Task(task).name.lower() if task < len(Task) else "extension"
 
+
+def _section_sizes(index: Index) -> dict[str, int]:
     sizes: Counter[str] = Counter()
     for section in index.sections:
-        sizes.update({f"{label(section.task)} weights": len(section.shared), label(section.task): 0})
+        sizes.update({f"{_label(section.task)} weights": len(section.shared), _label(section.task): 0})
     for tile in index.tiles:
         for i, section in enumerate(tile.sections):
-            sizes[label(section.task)] += sum(entry.sizes[i] or 0 for entry in tile.entries)
+            sizes[_label(section.task)] += sum(entry.sizes[i] or 0 for entry in tile.entries)
     sizes["weave"] = sum(entry.size for entry in index.weave)
     return dict(+sizes)
 

@@ -82,6 +82,7 @@ def of_stream(info: Info) -> Facts:
     yield "fields", ", ".join(f"{name} ({dtype})" for name, dtype in info.fields.items())
     yield "grid", "none" if info.grid is None else str(info.grid)
     yield "order", info.order
+    yield "models", ", ".join(info.models) or "none"
     yield _losses(info.losses)
     if info.max_error is not None:
         yield "max error", f"{info.max_error:.10g}"

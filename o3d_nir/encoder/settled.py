@@ -18,7 +18,7 @@ from o3d_nir.bitstream.multiscale.cells import Lattice, sides_of
 from o3d_nir.bitstream.multiscale.upsampling import VOXEL, upsample
 from o3d_nir.cloud import Array
 from o3d_nir.encoder import selection
-from o3d_nir.encoder.interface import Coded, Job, Part, Pitch
+from o3d_nir.encoder.interface import Coded, Job, Part, Pitch, Sheet
 from o3d_nir.encoder.multiscale_color import MultiscaleColorEncoder
 from o3d_nir.encoder.multiscale_geometry import MultiscaleGeometryEncoder
 from o3d_nir.encoder.options import Options
@@ -57,9 +57,9 @@ class SettledFields:
     base: Any
     shared: bytes | None
 
-    def encode(self, tables: Any, job: Job) -> Coded:
-        coded = self.base.encode(tables, replace(job, fitted=self.shared)) if self.shared else None
-        return _best(coded, lambda own: self.base.encode(tables, own), job)
+    def encode(self, sheets: Sequence[Sheet], job: Job) -> Coded:
+        coded = self.base.encode(sheets, replace(job, fitted=self.shared or b""))
+        return _best(coded, lambda own: self.base.encode(sheets, own), job)
 
 
 @dataclass(frozen=True)

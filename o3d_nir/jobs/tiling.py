@@ -164,9 +164,9 @@ class Tiler:
                     own = inside(region, voxels[rows])
                     buckets.add(region, piece.take(rows[own]))
                     rims.add(region, _as_cloud(np.unique(voxels[rows[~own]], axis=0)))
-            for region in buckets.blocks:
-                around = joined(rims.head, list(rims.read(region))).stack(AXES)
-                yield from (Piece(cloud, around) for cloud in self._gathered(buckets.read(region)))
+            for key in buckets.blocks:
+                around = joined(rims.head, list(rims.read(key))).stack(AXES)
+                yield from (Piece(cloud, around) for cloud in self._gathered(buckets.read(key)))
 
     def _woven(self, joiner: Joiner) -> Iterator[Cloud]:
         grid = suited_grid(self._scattered)[0]

@@ -11,7 +11,7 @@ import o3d_nir
 from o3d_nir.bitstream import weave
 from o3d_nir.bitstream.index import open_index
 from o3d_nir.bitstream.interface import Task
-from o3d_nir.bitstream.multiscale.color import ColorModel
+from o3d_nir.bitstream.multiscale.geometry import GeometryModel
 from o3d_nir.cloud import CHANNELS, Cloud, bits
 
 FAST = {"effort": "fast"}
@@ -40,6 +40,7 @@ def test_tiles_of_different_kinds_give_back_the_very_table(awkward):
     assert o3d_nir.decode(data) == awkward
     assert (info.tiles, info.rows, info.losses) == (4, len(awkward), ())
     assert sum(info.sections.values()) == len(data)
+    assert sorted(info.models) == ["color: msc 1", "fields: scan 1", "geometry: msg 1"]
 
 
 @pytest.mark.parametrize("heap", [0, 12_000])
@@ -151,7 +152,8 @@ def test_colour_steps_less_at_a_seam_for_its_weight(ball, monkeypatch):
     assert weighted < 0.9 * step()
 
 
-def test_a_rate_is_met_over_all_tiles(ball):
+def test_a_rate_is_met_over_all_tiles(ball, monkeypatch):
+    monkeypatch.setattr("o3d_nir.jobs.tiling._LEAST_SAMPLE_ROWS", 0)
     cloud = ball(50)
     data = o3d_nir.encode(cloud, bpp=1.0, tile_rows=12_000, **FAST)
     assert 0.85 < 8 * len(data) / len(cloud) <= 1
@@ -159,17 +161,35 @@ def test_a_rate_is_met_over_all_tiles(ball):
         o3d_nir.encode(ball(20), bpp=0.01, **TILED)
 
 
-@pytest.mark.parametrize("any_order", [False, True])
-def test_tiles_share_one_network_that_was_fitted_to_a_sample(ball, monkeypatch, any_order):
-    monkeypatch.setattr("o3d_nir.jobs.tiling._LEAST_SAMPLE_ROWS", 0)
-    cloud = ball(36)
-    cloud = cloud.with_fields({"green": 255 - cloud["red"], "blue": cloud["red"] // 2})
-    how = {"tile_rows": 6500, "any_order": any_order, "overrides": {"model.attribute.splitting.steps": 40}}
+def test_tiles_share_one_fitted_network(ball):
+    cloud = ball(70).select(())
+    cloud = cloud.take(np.random.default_rng(0).random(len(cloud)) < np.where(cloud["z"] % 2, 0.95, 0.3))
+    how = {"tile_rows": 15_000, "overrides": {"model.occupancy.steps": 150}}
     with open_index(data := o3d_nir.encode(cloud, **how)) as index:
-        (color,) = (section for section in index.sections if section.task == Task.COLOR)
-        assert len(index.tiles) == 3 and ColorModel.from_bytes(color.shared).splitter.correction
-    assert row_set(o3d_nir.decode(data)) == row_set(cloud)
-    assert len(data) < 0.95 * len(o3d_nir.encode(cloud, effort="fast", **how))
+        (geometry,) = index.sections
+        assert len(index.tiles) == 3 and GeometryModel.from_bytes(geometry.shared).octree.correction
+    assert o3d_nir.decode(data) == cloud
+    assert len(data) < len(o3d_nir.encode(cloud, effort="fast", **how))
+
+
+def test_tiles_share_the_networks_of_their_fields_from_a_sample(monkeypatch):
+    monkeypatch.setattr("o3d_nir.jobs.tiling._LEAST_SAMPLE_ROWS", 0)
+    rng, i = np.random.default_rng(0), np.arange(60_000)
+    first = rng.integers(-99, 99, len(i))
+    cloud = Cloud(
+        {
+            "x": i // 100,
+            "y": i % 100,
+            "z": 0 * i,
+            "a": first,
+            "b": 40 * np.abs(first) + rng.integers(0, 60, len(i)),
+        }
+    )
+    with open_index(data := o3d_nir.encode(cloud, tile_rows=20_000)) as index:
+        (fields,) = (section for section in index.sections if section.task == Task.FIELDS)
+        assert fields.shared and all(fields in tile.sections for tile in index.tiles)
+    assert o3d_nir.decode(data) == cloud
+    assert len(data) < len(o3d_nir.encode(cloud, tile_rows=20_000, **FAST))
 
 
 @pytest.mark.parametrize("options", [{}, {"any_order": True}], ids=str)

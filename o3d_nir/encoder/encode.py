@@ -5,6 +5,7 @@ from dataclasses import replace
 from o3d_nir import formats
 from o3d_nir.bitstream.container import MAX_SOURCE_BYTES, Loss, Stream
 from o3d_nir.bitstream.decoder import MAX_TABLE_BYTES, decode
+from o3d_nir.bitstream.grid import UNIT_GRID
 from o3d_nir.bitstream.info import describe
 from o3d_nir.cloud import AXES, CHANNELS, Cloud
 from o3d_nir.encoder.exact import exact_stream
@@ -67,7 +68,10 @@ def _lossy_stream(table: Table, options: Options, budget: int, notes: list[str])
     if options.max_error:
         snapped, grid = bound_error(cloud, options.max_error)
         header = replace(
-            table.header, grid=grid, losses=table.header.losses | Loss.GEOMETRY, max_error=options.max_error
+            table.header,
+            grid=grid or UNIT_GRID,
+            losses=table.header.losses | Loss.GEOMETRY,
+            max_error=options.max_error,
         )
         return exact_stream(snapped, header, table.models, job, table.keeps_order, grid)
 

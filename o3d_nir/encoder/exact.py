@@ -11,7 +11,8 @@ from o3d_nir.encoder.grids import native_grid, occupied, separating_grid
 from o3d_nir.encoder.interface import Job
 from o3d_nir.encoder.routes import Gridded, Models, plain_stream
 from o3d_nir.encoder.scan.encoder import ScanEncoder
-from o3d_nir.encoder.scan.layouts import LEAST_ROWS, is_lidar
+from o3d_nir.encoder.scan.layouts import LEAST_ROWS
+from o3d_nir.encoder.scan.sensor import is_lidar
 from o3d_nir.encoder.sorting import by_place
 
 _SAMPLE_RUNS, _RUN_ROWS = 4, 8192

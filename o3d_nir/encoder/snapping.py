@@ -8,6 +8,7 @@ import numpy as np
 from o3d_nir.bitstream.grid import Grid, Scale, columns_of, in_range, voxels_of
 from o3d_nir.cloud import AXES, CHANNELS, Cloud
 from o3d_nir.encoder.grids import grid_of, units
+from o3d_nir.encoder.scan.sweeps import along_rays
 from o3d_nir.encoder.voxels import Groups
 from o3d_nir.errors import InputError
 
@@ -31,11 +32,24 @@ def voxelise(cloud: Cloud, grid: Grid) -> Cloud:
     return merged.with_fields({name: groups.means(cloud[name][:, None])[:, 0] for name in CHANNELS})
 
 
-def bound_error(cloud: Cloud, limit: float) -> tuple[Cloud, Grid]:
-    """Every row on the coarsest grid that moves none further than `limit`, as its values will be written.
+def bound_error(cloud: Cloud, limit: float) -> tuple[Cloud, Grid | None]:
+    """Every row moved no further than `limit`, as its values will be written, and the grid that they are on.
 
-    A row that rounding would take past the limit stays where it is.
+    A raw lidar's points move along their rays, and onto no grid. A row that rounding would take past the
+    limit stays where it is.
     """
+    grid = None
+    if rayed := along_rays([cloud[axis] for axis in AXES], limit / float(max(units(cloud)))):
+        snapped = cloud.with_fields(dict(zip(AXES, rayed, strict=True)))
+    else:
+        grid = _coarsest_grid(cloud, limit)
+        snapped = cloud.with_fields(columns_of(voxels_of(cloud, grid), AXES, grid, dict(cloud.dtypes)))
+    with np.errstate(all="ignore"):
+        within = np.linalg.norm(snapped.positions - cloud.positions, axis=1) <= limit
+    return cloud.with_fields({axis: np.where(within, snapped[axis], cloud[axis]) for axis in AXES}), grid
+
+
+def _coarsest_grid(cloud: Cloud, limit: float) -> Grid:
     reach = limit / math.sqrt(3)
     digit = Fraction(10) ** (math.floor(math.log10(2 * reach)) - 2)
     scales = list(grid_of(cloud, math.floor(2 * reach / digit) * digit))
@@ -43,8 +57,4 @@ def bound_error(cloud: Cloud, limit: float) -> tuple[Cloud, Grid]:
         if cloud[axis].dtype.kind != "f":
             # An odd step has no integer halfway between its points.
             scales[i] = Scale(2 * math.floor(reach / unit) + 1)
-    grid = tuple(scales)
-    snapped = cloud.with_fields(columns_of(voxels_of(cloud, grid), AXES, grid, dict(cloud.dtypes)))
-    with np.errstate(all="ignore"):
-        within = np.linalg.norm(snapped.positions - cloud.positions, axis=1) <= limit
-    return cloud.with_fields({axis: np.where(within, snapped[axis], cloud[axis]) for axis in AXES}), grid
+    return tuple(scales)

@@ -7,7 +7,8 @@ from o3d_nir.bitstream.container import Loss, Stream
 from o3d_nir.bitstream.interface import Task
 from o3d_nir.bitstream.scan.model import series_sizes
 from o3d_nir.cloud import AXES, Array, Cloud
-from o3d_nir.encoder.scan.layouts import LEAST_ROWS, is_lidar
+from o3d_nir.encoder.scan.layouts import LEAST_ROWS
+from o3d_nir.encoder.scan.sensor import is_lidar
 
 _MORTON = order.ORDERS.index("Morton xyz")
 

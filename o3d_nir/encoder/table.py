@@ -17,6 +17,7 @@ from o3d_nir.encoder.multiscale_color import MultiscaleColorEncoder
 from o3d_nir.encoder.multiscale_geometry import MultiscaleGeometryEncoder
 from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.routes import Models
+from o3d_nir.encoder.scan.sensor import is_lidar
 from o3d_nir.encoder.settled import TileOptions
 from o3d_nir.encoder.snapping import voxelise
 from o3d_nir.progress import Progress
@@ -45,7 +46,9 @@ class Table:
         quick = replace(self, models=_DEFAULT_MODELS, job=Job(effort="fast"))
         # How far a fit may shrink what the priors alone make of a slab.
         trust = 0.9 if self.job.effort == "fast" else 0.6
-        share = min(max(1 / 32, 8192 / len(self.cloud)), 1)
+        # A slab would break a lidar's rings.
+        whole = is_lidar([self.cloud[axis] for axis in AXES])
+        share = 1 if whole else min(max(1 / 32, 8192 / len(self.cloud)), 1)
         by_x = np.argsort(self.cloud["x"], kind="stable")
         while True:
             slab = self.cloud.take(np.sort(by_x[: round(share * len(by_x))]))

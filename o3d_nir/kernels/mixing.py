@@ -24,7 +24,7 @@ REACH = 1 << 38
 LOG_SCALES = (-5, 36)
 """The range of a component's log2 scale."""
 
-CENTRE, LOG_SCALE, SHARE = range(3)
+CENTRE, SHIFT, SLOPE, SHARE = COLUMNS = range(4)
 """The columns of a distribution, which has a logistic in each row. See `set_component`."""
 
 _KINDS, _TRUST = 8, 4
@@ -79,7 +79,8 @@ def scramble(first: int, second: int) -> int:
 def set_component(distribution: Array, row: int, centre: int, log_scale: int, log_odds: int) -> None:
     """All in 1 / UNIT. `log_odds` is the log2 of the row's share over the largest, so at most 0."""
     distribution[row, CENTRE] = min(max(centre, -REACH * UNIT), REACH * UNIT)
-    distribution[row, LOG_SCALE] = min(max(log_scale, LOG_SCALES[0] * UNIT), LOG_SCALES[1] * UNIT) + 8 >> 4
+    width = min(max(log_scale, LOG_SCALES[0] * UNIT), LOG_SCALES[1] * UNIT) + 8 >> 4
+    distribution[row, SHIFT], distribution[row, SLOPE] = (width >> 5) + 5, halving(width & 31)
     rarity = min(8 - log_odds >> 4, 16 * 32)
     distribution[row, SHARE] = halving(rarity & 31) >> (rarity >> 5)
 
@@ -87,12 +88,11 @@ def set_component(distribution: Array, row: int, centre: int, log_scale: int, lo
 @inline
 def _tail(distribution: Array, sign: int, size: int) -> int:
     """The mass of the integers v with sign * v >= size."""
-    mass = 0
+    mass, edge = 0, UNIT // 2 - min(size, REACH) * UNIT
     for row in range(len(distribution)):
-        log_scale = distribution[row, LOG_SCALE]
-        x = sign * distribution[row, CENTRE] + UNIT // 2 - min(size, REACH) * UNIT
-        x = min(max(x << 21 - FRACTION >> (log_scale >> 5) + 5, -1 << 22), 1 << 22)
-        mass += sigmoid(x * halving(log_scale & 31) >> 16) * distribution[row, SHARE]
+        x = sign * distribution[row, CENTRE] + edge << 21 - FRACTION >> distribution[row, SHIFT]
+        x = min(max(x, -1 << 22), 1 << 22) * distribution[row, SLOPE] >> 16
+        mass += sigmoid(x) * distribution[row, SHARE]
     return mass
 
 
@@ -159,7 +159,7 @@ def code_mixed(coder: Coder, mixer: Mixer, distribution: Array, length: int, dep
     found = 1 << least - 1
     for done in range(least - 1):
         shift = least - 2 - done
-        if done >= depth and (not known or done >= depth + 6):
+        if done >= depth and (not known or done >= depth + 4):
             return sign * (found | code_plain(coder, shift + 1, size))
         middle = found | 1 << shift
         mass = _tail(distribution, sign, middle) if known else 0

@@ -23,9 +23,6 @@ class Priced(Fittable):
     and will be quantised in steps of 1 / `divisor`.
     """
 
-    # A level of 1 takes about 7 bits. Twice that price measures better, because part of each gain is noise.
-    price: ClassVar = 4.4
-
     def __init__(self, tensors: Sequence[Tensor], samples: float, divisor: int) -> None:
         super().__init__()
         self.shapes = [tensor.shape for tensor in tensors]
@@ -54,8 +51,9 @@ class Priced(Fittable):
         raise NotImplementedError
 
     def get_loss(self, results: Tensor, batch: Batch) -> Tensor:
-        # DeepCABAC spends almost nothing on a zero, and the logarithm of anything else.
-        size = self.price * torch.log2(1 + 8 * self.divisor * self.change.abs()).sum()
+        # DeepCABAC spends almost nothing on a zero, and the logarithm of anything else. A 1 takes about 7
+        # bits; twice that price measures better, because part of each gain is noise in the samples.
+        size = 4.4 * torch.log2(1 + 8 * self.divisor * self.change.abs()).sum()
         return self.data_loss(results, batch[1]) + size / self.samples
 
     def get_optimizer(self, schedule: Schedule) -> tuple[Optimizer, LRScheduler]:

@@ -19,8 +19,6 @@ _FIRST_SHARES = (0.0, -0.7, -2.0, -2.0, -2.0, -2.0)
 class ScanNetwork(Priced):
     """Predicts the distribution of a row's residual, as `bitstream.scan.prediction` uses it."""
 
-    price = 1.6
-
     def __init__(self, hidden: Sequence[int], samples: float, divisor: int, seed: int) -> None:
         super().__init__([torch.zeros(shape) for shape in shapes(hidden)], samples, divisor)
         generator = torch.Generator().manual_seed(seed)

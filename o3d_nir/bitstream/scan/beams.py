@@ -22,7 +22,7 @@ from o3d_nir.kernels.mixing import Mixer, code_mixed, logarithm, scramble
 REACH = 1 << 36
 """No coordinate, range or number in a laser's row is larger in size."""
 
-MAX_COUNTS, MAX_FOLLOW, MAX_PRECISION = 1 << 20, 16, 36
+MAX_COUNTS, MAX_FOLLOW, MAX_PRECISION, MAX_SPACING = 1 << 20, 16, 36, 2.0**24
 
 PHASE, ELEVATION, SIDE, HEIGHT, START = range(5)
 """A laser: its azimuth at the rotor's 0, its elevation, its offsets, and the range at a count of 0."""
@@ -61,7 +61,7 @@ class Sensor:
         """Write what the rays miss of the points, filling in the rays. Or read it, filling in the points."""
         lasers = self.lasers * self.units(self.precision)
         rotor = _Rotor(float(self.counts), self.spacing, self.follow / 16)
-        mixer, scratch = Mixer.start(3, 1 << 13, False), np.zeros((2, 3), np.int64)
+        mixer, scratch = Mixer.start(3 if self.follow else 1, 1 << 13, False), np.zeros((1, 3), np.int64)
         _walk(coder, mixer, rotor, lasers, self.starts, rays, scratch)
 
     def to_bytes(self) -> bytes:
@@ -77,7 +77,7 @@ class Sensor:
             reader.uint(MAX_FOLLOW),
         )
         counts, spacing, sizes = reader.sint(MAX_COUNTS), reader.double(), packing.unpack(reader, rings)
-        wire.require(counts and 2**-8 <= spacing <= 2**24, "its lidar has no valid steps")
+        wire.require(counts and 1 <= spacing <= MAX_SPACING, "its lidar has no valid steps")
         wire.require(sizes.min() > 0 and sizes.max() <= rows == sizes.sum(), "its rings do not hold its rows")
         lasers = np.stack([packing.unpack(reader, rings) for _ in range(5)], axis=1)
         wire.require(lasers.min() >= 0 and lasers.max() <= 2 * REACH, "a laser is out of range")
@@ -117,8 +117,9 @@ def _code_miss(
     margin = logarithm(int(512.0 - 1024.0 * abs(guess - nearest)) + 1) >> 7
     recent = state[0, axis]
     mixer.slots[0] = scramble(axis + 4 * margin, recent >> 7)
-    mixer.slots[1] = scramble(axis + 4 * jump, recent >> 7)
-    mixer.slots[2] = scramble(axis + 4 * (margin >> 2), recent >> 5)
+    if len(mixer.slots) > 1:
+        mixer.slots[1] = scramble(axis + 4 * jump, recent >> 7)
+        mixer.slots[2] = scramble(axis + 4 * (margin >> 2), recent >> 5)
     miss = sign * code_mixed(coder, mixer, state[:0], recent + 64 >> 8, 1, sign * (value - nearest))
     state[0, axis] = 7 * recent + logarithm(abs(miss) + 1) >> 3
     return min(max(nearest + miss, -REACH), REACH)

@@ -33,11 +33,10 @@ class ScanModel:
         """The columns. `voxels` are the rows' positions, where another model has coded them."""
         reader = wire.Reader(payload)
         plan = Plan.read(reader, fields, rows)
-        columns = plan.walk(
-            fields, rows, voxels, lambda _, setting: setting.read(reader.blob(), self.experts)
-        )
+        walk = plan.walk(fields, rows, voxels, lambda _, setting: setting.read(reader.blob(), self.experts))
+        columns = {column: values() for column, values in walk}
         wire.require(not reader.remaining, "a chunk's fields go on past their end")
-        return columns()
+        return [columns[column] for column in range(len(fields))]
 
 
 def series_sizes(payload: bytes, fields: Fields, rows: int) -> list[int]:

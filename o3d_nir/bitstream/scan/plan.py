@@ -1,6 +1,6 @@
 """How a chunk's columns become series of integers, and the one walk through them in their order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntFlag
 from functools import cache, partial
@@ -73,63 +73,67 @@ class Plan:
 
     def walk(
         self, fields: Fields, rows: int, voxels: Array | None, take: Callable[[int, Setting], Array]
-    ) -> Callable[[], list[Array]]:
+    ) -> Iterator[tuple[int, Callable[[], Array]]]:
         """Call `take` for each series in turn, with its column and what is known by then.
 
-        The result makes the columns. A sensor's steps stand in for x, and its ranges for y.
+        Yields each column's number, and what makes its values. A sensor's steps stand in for x, and its
+        ranges for y.
         """
         layout, axes, scene = self.layout, axes_of(fields), Scene(rows, self.layout.stride)
-        series: dict[int, Array] = {}
+        key = take(layout.early[0], scene.setting) if layout.tracks else None
+        order = layout.order(rows, key)
 
-        def advance(column: int) -> None:
-            series[column] = take(column, scene.setting)
-            scene.add(series[column])
+        def advance(column: int) -> Array:
+            if key is not None and column == layout.early[0]:
+                integers = key[order]
+            else:
+                integers = take(column, scene.setting)
+            scene.add(integers)
+            return integers
 
-        @cache
-        def points() -> Array:
-            if not self.sensor:
-                return np.stack([series[axis] for axis in axes], axis=1)
-            rays = Rays(series[axes[0]], series[axes[1]], np.zeros((rows, 3), np.int64))
-            self.sensor.walk(arithmetic.reader(self.misses), rays)
-            return rays.points
+        def field(column: int) -> tuple[int, Callable[[], Array]]:
+            integers = advance(column)
+            return column, lambda: _restored(self.forms[column].values(integers, fields[column][1]), order)
 
-        @cache
-        def moved() -> list[Array]:
-            return self.motion.values(points(), [fields[axis][1] for axis in axes]) if self.motion else []
-
-        @cache
-        def values(column: int) -> Array:
-            if column in axes and self.motion:
-                return moved()[axes.index(column)]
-            integers = points()[:, axes.index(column)] if column in axes and self.sensor else series[column]
-            return self.forms[column].values(integers, fields[column][1])
-
-        first = take(layout.early[0], scene.setting) if layout.tracks else None
-        order = layout.order(rows, first)
-        if first is not None:
-            series[layout.early[0]] = first[order]
-            scene.add(first[order])
-        for column in layout.early[layout.tracks :]:
-            advance(column)
-
-        positions = [partial(values, axis) for axis in axes]
+        yield from map(field, layout.early)
         if voxels is not None:
-            positions = [partial(voxels[order].take, k, axis=1) for k in range(3)]
-            for position in positions:
-                scene.add(position())
+            coordinates = list(voxels[order].T)
+            for coordinate in coordinates:
+                scene.add(coordinate)
+            position: Callable[[int], Array] = coordinates.__getitem__
         else:
-            advance(axes[0])
+            series = [advance(axes[0])]
+            position = self._positions(fields, series)
             if self.sensor:
-                scene.add_rings(self.sensor.bearings(series[axes[0]]), self.sensor.starts)
-            advance(axes[1])
-        scene.add_search(positions[:2], layout.levels[0])
+                scene.add_rings(self.sensor.bearings(series[0]), self.sensor.starts)
+            series.append(advance(axes[1]))
+        scene.add_search(lambda: [position(0), position(1)], layout.levels[0])
         if voxels is None and not self.sensor:
-            advance(axes[2])
-        scene.add_search(positions, layout.levels[1])
-        for column in range(len(fields)):
-            if column not in axes and column not in series:
-                advance(column)
-        return lambda: [_restored(values(column), order) for column in range(len(fields))]
+            series.append(advance(axes[2]))
+        scene.add_search(lambda: [position(0), position(1), position(2)], layout.levels[1])
+        for k, axis in enumerate(axes):
+            yield axis, partial(lambda k: _restored(position(k), order), k)
+        yield from map(field, sorted(set(range(len(fields))) - {*axes, *layout.early}))
+
+    def _positions(self, fields: Fields, series: list[Array]) -> Callable[[int], Array]:
+        """What makes the values of axis 0, 1 or 2, once its `series` are there."""
+        axes = axes_of(fields)
+        dtypes = [fields[axis][1] for axis in axes]
+
+        @cache
+        def columns() -> list[Array]:
+            """Integers, but values under a motion."""
+            if not self.sensor:
+                return series
+            rays = Rays(series[0], series[1], np.zeros((len(series[0]), 3), np.int64))
+            self.sensor.walk(arithmetic.reader(self.misses), rays)
+            return self.motion.values(rays.points, dtypes) if self.motion else list(rays.points.T)
+
+        @cache
+        def values(k: int) -> Array:
+            return columns()[k] if self.motion else self.forms[axes[k]].values(columns()[k], dtypes[k])
+
+        return values
 
     def to_bytes(self) -> bytes:
         layout = self.layout

@@ -13,7 +13,7 @@ from o3d_nir.bitstream.scan.neighbours import COUNT
 from o3d_nir.cloud import Array
 from o3d_nir.kernels.arithmetic import Coder
 from o3d_nir.kernels.jit import inline, kernel
-from o3d_nir.kernels.mixing import REACH, Mixer, code_mixed, logarithm, scramble, set_component
+from o3d_nir.kernels.mixing import COLUMNS, REACH, Mixer, code_mixed, logarithm, scramble, set_component
 from o3d_nir.kernels.mlp import UNIT, Mlp, dense_layers
 from o3d_nir.kernels.trace import Trace, record, wanted
 
@@ -25,6 +25,9 @@ ZERO, LAST, LINEAR, STEADY, NEAR, MEAN, EDGE, CARRIED, NEAR_CARRIED, SLOPED = PR
 
 VALUE, STEP, BEND, CONTRAST = VIEWS = range(4)
 """What a guide shows of a row: its value, first or second difference, or difference from its neighbour."""
+
+LEVELLED, NEIGHBOURS, GUIDE, HISTOGRAM, GUIDED, RUN, RECENT, EXACT = (1 << k for k in range(8))
+"""The bit of each context. See `_set_contexts`."""
 
 GUIDES, CONTEXTS, TERMS, COMPONENTS, INPUTS = 3, 8, 16, 6, 64
 
@@ -62,7 +65,7 @@ class Room(NamedTuple):
 
 
 def room(rows: int, has_network: bool) -> Room:
-    shapes = (rows, CONTEXTS, TERMS, COMPONENTS, (COMPONENTS * has_network, 3))
+    shapes = (rows, CONTEXTS, TERMS, COMPONENTS, (COMPONENTS * has_network, len(COLUMNS)))
     return Room(*(np.zeros(shape, np.int64) for shape in shapes))
 
 
@@ -177,24 +180,24 @@ def _tag(series: Series, k: int, i: int, shift: int) -> int:
 def _set_contexts(series: Series, room: Room, used: int, i: int, guess: int, level: int, run: int) -> None:
     values, near, residuals, contexts = series.values, series.near, room.residuals, room.contexts
     last, above = _back(values, i, 1) - guess, _at(values, near[i, 0]) - guess
-    if used & 1:
+    if used & LEVELLED:
         contexts[0] = scramble(level >> 7, _bucket(_back(residuals, i, 1), 8))
-    if used & 2:
+    if used & NEIGHBOURS:
         contexts[1] = scramble(_bucket(above, 7), _bucket(_at(values, near[i, 1]) - guess, 8))
-    if used & 4:
+    if used & GUIDE:
         contexts[2] = scramble(_tag(series, 0, i, 7), level >> 8)
-    if used & 8:
+    if used & HISTOGRAM:
         contexts[3] = scramble(guess + last, series.lines[i] if series.predictor == ZERO else last)
-    if used & 16:
+    if used & GUIDED:
         contexts[4] = scramble(scramble(_tag(series, 0, i, 8), _tag(series, 1, i, 8)), _tag(series, 2, i, 8))
-    if used & 32:
+    if used & RUN:
         contexts[5] = scramble(run, _back(residuals, i, 1))
-    if used & 64:
+    if used & RECENT:
         second = _back(values, i, 2) - guess
         contexts[6] = scramble(
             scramble(_bucket(last, 7), _bucket(second, 7)), _bucket(_back(values, i, 3) - guess, 8)
         )
-    if used & 128:
+    if used & EXACT:
         contexts[7] = scramble(scramble(guess, above), scramble(last, _tag(series, 0, i, 7)))
 
 

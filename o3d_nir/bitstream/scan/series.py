@@ -198,6 +198,6 @@ class Scene:
         self._lines = np.arange(len(starts) - 1).repeat(np.diff(starts))
         self._searches[ORDER] = cache(lambda: neighbours.by_ring(bearings, starts))
 
-    def add_search(self, axes: Sequence[Callable[[], Array]], level: int) -> None:
+    def add_search(self, axes: Callable[[], list[Array]], level: int) -> None:
         """First x and y, then all three. Nothing is computed until a series asks."""
-        self._searches.append(cache(lambda: neighbours.by_distance([axis() for axis in axes], level)))
+        self._searches.append(cache(lambda: neighbours.by_distance(axes(), level)))

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from o3d_nir.bitstream import wire
 from o3d_nir.bitstream.scan import packing
 from o3d_nir.bitstream.scan.model import MAX_EXPERTS, MODEL, ScanModel
-from o3d_nir.bitstream.scan.plan import Plan
+from o3d_nir.bitstream.scan.plan import Fields, Plan
 from o3d_nir.bitstream.scan.prediction import INPUTS, LIMIT, TARGETS
 from o3d_nir.bitstream.scan.series import COUNTED, FITTED, PACKED, Expert, Method, Setting
 from o3d_nir.cloud import Array
@@ -22,11 +23,21 @@ _TRIAL_ROWS = 1 << 13
 _THOROUGH_ROWS = 1 << 12
 
 
+class _Kind(NamedTuple):
+    """What two chunks' series have in common if they are the same column, seen in the same way."""
+
+    fields: Fields
+    early: tuple[int, ...]
+    has_sensor: bool
+    has_voxels: bool
+    column: int
+
+
 @dataclass(eq=False)
 class _Series:
     """One series of one chunk, and the smallest coding of it so far. Those of one `kind` share a method."""
 
-    kind: tuple[object, ...]
+    kind: _Kind
     slot: int
     name: str
     values: Array
@@ -60,7 +71,7 @@ class ScanEncoder:
     """`hidden` is the widths of each network's hidden layers."""
 
     hidden: tuple[int, ...] = (32, 32)
-    fitting: Recipe = Recipe(900, 1024, 2e-2, 32)  # noqa: RUF009
+    fitting: Recipe = Recipe(1500, 512, 3e-2, 32)  # noqa: RUF009
 
     def encode(self, sheets: Sequence[Sheet], job: Job) -> Coded:
         """With `job.fitted`, the shared bytes are those, and each series takes a network that suits it."""
@@ -130,15 +141,16 @@ class ScanEncoder:
 
 def _draft(sheet: Sheet, plan: Plan, integers: dict[int, Array]) -> _Draft:
     series: list[_Series] = []
-    shape = (tuple(sheet.fields), plan.layout.early, plan.sensor is None, sheet.voxels is None)
+    shape = (tuple(sheet.fields), plan.layout.early, plan.sensor is not None, sheet.voxels is not None)
 
     def take(column: int, setting: Setting) -> Array:
         name = sheet.fields[column][0] or "order"
         name = {"x": "azimuth", "y": "range"}.get(name, name) if plan.sensor else name
-        series.append(_Series((*shape, column), len(series), name, integers[column], setting))
+        series.append(_Series(_Kind(*shape, column), len(series), name, integers[column], setting))
         return integers[column]
 
-    plan.walk(sheet.fields, sheet.rows, sheet.voxels, take)
+    for _ in plan.walk(sheet.fields, sheet.rows, sheet.voxels, take):
+        pass
     return _Draft(plan, series)
 
 
@@ -160,7 +172,7 @@ def _choose_method(group: list[_Series], quick: bool) -> None:
     largest = max(group, key=lambda one: len(one.values))
     thorough = not quick and len(largest.values) >= _THOROUGH_ROWS
     # Positions from another model come sorted, an order that says little of neighbours.
-    searches = not quick or largest.kind[3] is False
+    searches = not quick or largest.kind.has_voxels
     method = methods.choose(largest.values, largest.setting, thorough, searches)
     for one in group:
         one.method = method

@@ -29,6 +29,7 @@ from o3d_nir.kernels.keys import distinct
 _SAMPLE = 4096
 _DIVISORS = sorted({*DIVISORS, 255, 65535})
 _MOST_STRAYS = 0.02
+_FINEST_RAY_EXPONENT = -24
 
 
 class Formed(NamedTuple):
@@ -64,10 +65,13 @@ def choose(column: Array) -> Formed:
     return even or _off_grid(column) or plain(column)
 
 
-def cubic(columns: Sequence[Array], blank: Array) -> tuple[list[Form], Array, float] | None:
+def cubic(
+    columns: Sequence[Array], blank: Array, fixed_point: bool
+) -> tuple[list[Form], Array, float] | None:
     """Forms of x, y and z with one step and the origin at 0, their (n, 3) integers, and that step.
 
-    The `blank` rows, where a lidar saw nothing, repeat the row before, and their values become strays.
+    Floats must lie on a grid, unless they are to be `fixed_point`. The `blank` rows, where a lidar saw
+    nothing, repeat the row before, and their values become strays.
     """
     if any(column.dtype.kind != "f" for column in columns):
         whole = all(column.dtype.kind == "i" and column.itemsize <= 4 for column in columns)
@@ -77,13 +81,15 @@ def cubic(columns: Sequence[Array], blank: Array) -> tuple[list[Form], Array, fl
         _narrow(column, single)[~blank] if blank.any() else _narrow(column, single) for column in columns
     ]
     precision = max(map(_precision, usable))
-    scales = native_scales(usable, _DIVISORS)
-    if scales and scales[0].size >= precision:
+    if fixed_point:
+        exponent = max(_exponent(precision), _FINEST_RAY_EXPONENT)
+        formed = [_fixed_point(column, exponent, single, blank) for column in columns]
+        step = 2.0**exponent
+    elif (scales := native_scales(usable, _DIVISORS)) and scales[0].size >= precision:
         formed = [_scaled(*pair, single, blank) for pair in zip(columns, scales, strict=True)]
         step = float(scales[0].size)
     else:
-        exponent = max(_exponent(precision), -24)
-        formed, step = [_fixed_point(column, exponent, single, blank) for column in columns], 2.0**exponent
+        return None
     return [one.form for one in formed], np.stack([one.integers for one in formed], axis=1), step
 
 

@@ -3,21 +3,17 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from o3d_nir.bitstream.scan.beams import Rays, Sensor
-from o3d_nir.bitstream.scan.forms import Form
-from o3d_nir.bitstream.scan.motion import Motion
 from o3d_nir.bitstream.scan.neighbours import fine_cells
 from o3d_nir.bitstream.scan.plan import MAX_LEVEL, Layout, Plan, axes_of
-from o3d_nir.bitstream.scan.series import capacity
 from o3d_nir.cloud import Array
 from o3d_nir.encoder.grids import occupied
 from o3d_nir.encoder.interface import Sheet
-from o3d_nir.encoder.scan import forms, motion, sensor
-from o3d_nir.kernels import arithmetic
+from o3d_nir.encoder.scan import forms
+from o3d_nir.encoder.scan.sensor import is_lidar
+from o3d_nir.encoder.scan.sweeps import as_sweep
 from o3d_nir.kernels.keys import distinct
 
 LEAST_ROWS = 128
@@ -27,16 +23,6 @@ _EARLY = re.compile(r"time|^t$|return|ring|laser|channel|scan_?dir|edge_?of|sour
 """Fields that tell of a pulse, and so help to predict where it lands. Other fields follow from that place."""
 
 _MOST_TRACKS, _LONGEST_STRIDE = 256, 4096
-
-
-class _Sweep(NamedTuple):
-    """Positions as a lidar's rays."""
-
-    forms: list[Form]
-    motion: Motion | None
-    sensor: Sensor
-    rays: Rays
-    misses: bytes
 
 
 def plain_plan(sheet: Sheet) -> tuple[Plan, dict[int, Array]]:
@@ -61,7 +47,7 @@ def plan(sheet: Sheet, searches: bool) -> tuple[Plan, dict[int, Array]]:
     columns = [column[order] for column in sheet.columns]
     positions = [columns[axis] for axis in axes] if sheet.voxels is None else list(sheet.voxels.T)
 
-    sweep = _as_sweep(positions) if axes else None
+    sweep = as_sweep(positions) if axes else None
     formed = {k: forms.choose(column) for k, column in enumerate(columns) if not (sweep and k in axes)}
     chosen, series = (
         {k: one.form for k, one in formed.items()},
@@ -78,11 +64,6 @@ def plan(sheet: Sheet, searches: bool) -> tuple[Plan, dict[int, Array]]:
         series |= {axes[0]: sweep.rays.steps, axes[1]: sweep.rays.ranges}
         return Plan(layout, chosen, sweep.motion, sweep.sensor, sweep.misses), series
     return Plan(replace(layout, stride=_stride(positions) if axes else 0), chosen), series
-
-
-def is_lidar(positions: Sequence[Array]) -> bool:
-    """Whether these x, y and z are in the order of a spinning lidar's rings."""
-    return sensor.spins(*positions)
 
 
 def _arrange(sheet: Sheet) -> Layout:
@@ -160,33 +141,3 @@ def _level(axes: Sequence[Array]) -> int:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if occupied(cells, middle) > wanted else (low, middle)
     return level + low
-
-
-def _as_sweep(positions: Sequence[Array]) -> _Sweep | None:
-    if not is_lidar(positions):
-        return None
-    x, y, z = positions
-    blank = ~(np.isfinite(x) & np.isfinite(y) & np.isfinite(z)) | (x == 0) & (y == 0) & (z == 0)
-    if not (cubic := forms.cubic(positions, blank)):
-        return None
-    chosen, points, unit = cubic
-    undone = motion.recover(positions) if unit < 0.0009 else None
-    if undone:
-        chosen, points, unit = [], undone[1], 0.001
-    # Integer fields, and those in millimetres, do not say what their unit is.
-    if not (lidar := sensor.measure(points, unit if unit < 0.1 else 0.001)):
-        return None
-    steps, ranges = np.zeros((2, len(points)), np.int64)
-    rays, coder = Rays(steps, ranges, points), arithmetic.writer(capacity(points))
-    lidar.walk(coder, rays)
-    sweep = _Sweep(chosen, undone[0] if undone else None, lidar, rays, arithmetic.finish(coder))
-    as_rays = _rough_bits(rays.steps) + _rough_bits(rays.ranges) + 8 * len(sweep.misses) / len(points)
-    return sweep if undone or as_rays < sum(map(_rough_bits, points.T)) else None
-
-
-def _rough_bits(integers: Array) -> float:
-    """About a row's cost when it is predicted from the one or two before."""
-    rows = np.linspace(2, len(integers) - 1, 2048).astype(np.int64)
-    step = integers[rows] - integers[rows - 1]
-    bend = step - integers[rows - 1] + integers[rows - 2]
-    return min(float(np.log2(1 + 4.0 * np.abs(residual)).mean()) for residual in (step, bend))

@@ -2,12 +2,27 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from o3d_nir.bitstream.scan import prediction
-from o3d_nir.bitstream.scan.prediction import CARRIED, CONTEXTS, GUIDES, PREDICTORS, VALUE, VIEWS
+from o3d_nir.bitstream.scan.prediction import (
+    CARRIED,
+    CONTEXTS,
+    EXACT,
+    GUIDE,
+    GUIDED,
+    GUIDES,
+    HISTOGRAM,
+    NEIGHBOURS,
+    PREDICTORS,
+    RECENT,
+    RUN,
+    VALUE,
+    VIEWS,
+)
 from o3d_nir.bitstream.scan.series import MAX_SHIFT, MAX_UNIT, ORDER, Guide, Method, Setting
 from o3d_nir.cloud import Array
 from o3d_nir.kernels.jit import inline, kernel
@@ -19,7 +34,7 @@ _LEADS = 3
 """How many of the latest series are tried as the one that a predictor follows."""
 
 _CLASSES = 64
-_ALL_CONTEXTS, _WIDE_CONTEXTS, _NARROW_CONTEXTS = (1 << CONTEXTS) - 1, 0b00000111, 0b00101110
+_ALL_CONTEXTS = (1 << CONTEXTS) - 1
 
 
 class _Option(NamedTuple):
@@ -39,14 +54,21 @@ def choose(values: Array, setting: Setting, thorough: bool, searches: bool) -> M
         return _method(options[0], setting, rows, known, False)
 
     trial = values[:_TRIAL_ROWS].copy()
-    differing = list({option.predictor: option for option in reversed(options)}.values())
-    methods = [
-        _method(option, setting, rows, known, True)
-        for option in sorted(differing, key=lambda one: one.bits)[:3]
-    ]
-    best = min(methods, key=lambda method: len(setting.write(trial, method)))
-    sizes = {depth: len(setting.write(trial, replace(best, depth=depth))) for depth in (2, MAX_LENGTH)}
-    return replace(best, depth=2 if sizes[2] < 1.005 * sizes[MAX_LENGTH] else MAX_LENGTH)
+
+    @cache
+    def size(method: Method) -> int:
+        return len(setting.write(trial, method))
+
+    best_of_each = {option.predictor: option for option in reversed(options)}
+    finalists = sorted(best_of_each.values(), key=lambda one: one.bits)[:3]
+    best = min((_method(option, setting, rows, known, True) for option in finalists), key=size)
+    # Each context and each counted bit slows decoding, so those that gain little are dropped.
+    deep, shallow = replace(best, depth=MAX_LENGTH), replace(best, depth=2)
+    best = shallow if size(shallow) < 1.01 * size(deep) else deep
+    for context in reversed(range(CONTEXTS)):
+        fewer = replace(best, contexts=best.contexts & ~(1 << context))
+        best = fewer if fewer.contexts and size(fewer) < 1.0015 * size(best) else best
+    return best
 
 
 def _options(values: Array, setting: Setting, rows: Array, leads: list[int], searches: bool) -> list[_Option]:
@@ -77,10 +99,18 @@ def _method(option: _Option, setting: Setting, rows: Array, known: list[int], th
             (-math.inf if leads else bits, Guide(distance, view, min(max(shift, -MAX_SHIFT), MAX_SHIFT)))
         )
     guides = tuple(guide for _, guide in sorted(ranked)[:GUIDES])
-    narrow = _exact_bits(residuals) < _bits(residuals, residuals * 0) - 0.5 or np.abs(residuals).max() < 128
-    contexts = _ALL_CONTEXTS if thorough else _NARROW_CONTEXTS if narrow else _WIDE_CONTEXTS
+    recurring = _exact_bits(residuals) < _bits(residuals, residuals * 0) - 0.5
+    if np.count_nonzero(residuals) < len(rows) / 2:
+        contexts, depth = RUN | EXACT, 2
+    elif recurring:
+        contexts, depth = RUN | GUIDED | RECENT, MAX_LENGTH
+    else:
+        contexts, depth = NEIGHBOURS | RECENT | HISTOGRAM * (int(np.abs(residuals).max()) < 128), 1
+        contexts |= GUIDE if ranked and min(ranked)[0] < _bits(residuals, residuals * 0) - 0.4 else 0
     unit = min(max(typical - 2, 0), MAX_UNIT)
-    return Method(option.predictor, option.search, contexts, MAX_LENGTH if narrow else 1, unit, guides)
+    return Method(
+        option.predictor, option.search, _ALL_CONTEXTS if thorough else contexts, depth, unit, guides
+    )
 
 
 def _typical(differences: Array) -> int:

@@ -47,9 +47,11 @@ def recover(columns: Sequence[Array]) -> tuple[Motion, Array] | None:
         if known == len(sample):
             break
         known = len(sure)
-    twist = _refine(moved[by_share[::4]], twist, False)[0]
+    twist = _refine(moved[by_share[::6]], twist, False)[0]
     if not is_valid(twist):
         return None
+    near = _unmoved(sample, twist)
+    twist = min(twist, rounded(twist), key=lambda one: np.count_nonzero(_misses(near, sample, one)))
 
     points = _unmoved(moved, twist)
     # Behind the vehicle the turn's two ends overlap, and a point may come from either.
@@ -66,6 +68,11 @@ def recover(columns: Sequence[Array]) -> tuple[Motion, Array] | None:
     return Motion(twist, rows, tuple(miss[at] for miss, at in zip(misses, rows, strict=True))), points
 
 
+def rounded(twist: Array) -> Array:
+    """So coarse that `recover` finds this very twist again in the points that it has moved."""
+    return np.concatenate([twist[:3].round(7), twist[3:].round(6)])
+
+
 def _moved(points: Array, twist: Array) -> Array:
     points = points.copy()
     move(points, twist)
@@ -74,9 +81,12 @@ def _moved(points: Array, twist: Array) -> Array:
 
 def _unmoved(moved: Array, twist: Array, start: Array | None = None) -> Array:
     """The nearest millimetres before the correction. It moves points little, so the loop converges."""
-    points = moved - (_moved(start, twist) - start) if start is not None else moved
-    for _ in range(5):
-        points = points + (moved - _moved(points, twist))
+    points = moved - (_moved(start, twist) - start) if start is not None else moved.copy()
+    rows: Array | slice = slice(None)
+    for _ in range(_ROUNDS):
+        change = moved[rows] - _moved(points[rows], twist)
+        points[rows] += change
+        rows = np.arange(len(points))[rows][np.einsum("ij,ij->i", change, change) > (2 * _SURE) ** 2]
     return MILLIMETRES.nearest(points)
 
 
@@ -85,7 +95,7 @@ def _metres(points: Array) -> Array:
 
 
 def _misses(points: Array, moved: Array, twist: Array) -> Array:
-    return np.asarray(np.abs(_moved(_metres(points), twist) - moved).sum(axis=1))
+    return np.asarray(np.abs(_moved(_metres(points), twist).astype(np.float32) - moved).sum(axis=1))
 
 
 def _slopes(points: Array) -> Array:

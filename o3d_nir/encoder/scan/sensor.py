@@ -1,6 +1,7 @@
 """Recognises a spinning lidar in a list of points, and measures its lasers from them."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from o3d_nir.bitstream.scan.beams import (
     HEIGHT,
     MAX_COUNTS,
     MAX_PRECISION,
+    MAX_SPACING,
     PHASE,
     REACH,
     SIDE,
@@ -40,8 +42,9 @@ class _Polar(NamedTuple):
     z: Array
 
 
-def spins(x: Array, y: Array, z: Array) -> bool:
+def is_lidar(positions: Sequence[Array]) -> bool:
     """Whether most rows lie a little further round the z axis than the one before, at its elevation."""
+    x, y, z = positions
     if len(x) < 8 * _LEAST_RING_ROWS:
         return False
     rows = np.linspace(0, len(x) - 2, 256).astype(np.int64)[:, None] + np.arange(2)
@@ -80,17 +83,12 @@ def measure(points: Array, unit: float) -> Sensor | None:
     if not raw:
         lasers[:, PHASE], lasers[:, SIDE] = 0, 0
     _fit_cones(polar, starts, lasers, 1)
-    spacing = max(0.001 / unit, 1.0)
-    if raw:
-        candidates = [step / unit for step in _SPACINGS if step / unit > 1.5]
-        scores = [_fit_starts(polar, starts[:5], step, lasers) for step in candidates]
-        lasers[:, START] = 0
-        if max(scores, default=0) > 0.4:
-            spacing = max(step for step, score in zip(candidates, scores, strict=True) if score > 0.4)
-            _fit_starts(polar, starts, spacing, lasers)
+    spacing = (raw and _range_spacing(polar, starts, lasers, unit)) or max(0.001 / unit, 1.0)
     precision = min(round(math.log2(np.median(polar.flat[pairs]))) + 11, MAX_PRECISION)
     whole = np.rint(np.nan_to_num(lasers / Sensor.units(precision)).clip(-REACH, REACH)).astype(np.int64)
-    return Sensor(starts, whole, precision, direction * counts, min(spacing, 2.0**24), 0 if raw else _FOLLOW)
+    return Sensor(
+        starts, whole, precision, direction * counts, min(spacing, MAX_SPACING), 0 if raw else _FOLLOW
+    )
 
 
 def _wrapped(turns: Array) -> Array:
@@ -137,6 +135,27 @@ def _rotor_counts(steps: Array, flat: Array, next_flat: Array, unit: float) -> t
     choices = [round(counts / size) * size for size in (1000, 512, 100, 50, 1)]
     counts = next((choice for choice in choices if abs(choice - counts) < counts * 1e-3), choices[-1])
     return (counts, True) if max(shares) > 0.8 and 1 <= counts <= MAX_COUNTS else (fallback, False)
+
+
+def _range_spacing(polar: _Polar, starts: Array, lasers: Array, unit: float) -> float | None:
+    """The step that the ranges count in, if they do. Each laser's start is then fitted to it."""
+    trial = lasers.copy()
+    kept = [
+        s / unit
+        for s in _SPACINGS
+        if s / unit > 1.5 and _fit_starts(polar, starts[:5], s / unit, trial) > 0.4
+    ]
+    if not kept:
+        return None
+    # After --max-error, the ranges keep to a multiple of the lidar's own step.
+    ring = int(np.maximum.reduceat(polar.flat, starts[:-1]).argmax())
+    ahead = np.sqrt(np.abs(polar.flat[starts[ring] : starts[ring + 1]] ** 2 - lasers[ring, SIDE] ** 2))
+    jumps = np.abs(np.rint(np.diff(ahead) / math.cos(lasers[ring, ELEVATION] * TURN) / max(kept)))
+    jumps = np.sort(jumps[jumps > 0])
+    least = jumps[len(jumps) // 8] if len(jumps) >= 16 else 1
+    spacing = max(kept) * float(least if least > 1 and np.mean(jumps % least == 0) > 0.8 else 1)
+    _fit_starts(polar, starts, spacing, lasers)
+    return spacing
 
 
 @inline

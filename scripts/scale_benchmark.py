@@ -4,8 +4,8 @@ scale_benchmark.py huge CLOUD [--rows 5000000,50000000] [--suffix .ply] [ENCODE 
 scale_benchmark.py tiling CLOUD [--rows N] [--tile-rows N] [--shuffle] [ENCODE OPTIONS]
 scale_benchmark.py folder SCAN... [--files 200] [ENCODE OPTIONS]
 
-`huge` and `folder` run at --effort fast, and need Linux or macOS. CLOUD is repeated with shifts until it has the rows
-asked for. The word `knot` stands for a generated one.
+`huge` and `folder` run at --effort fast. CLOUD is repeated with shifts until it has the rows asked for. The
+word `knot` stands for a generated one. Linux and macOS only.
 """
 
 import argparse

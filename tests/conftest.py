@@ -71,3 +71,26 @@ def ball():
         return o3d_nir.Cloud(positions | dict(zip(("red", "green", "blue"), rgb.T, strict=True)))
 
     return make
+
+
+@pytest.fixture(scope="session")
+def lidar():
+    """Makes a raw spinning lidar's scan of a yard with pillars, ring by ring, with some returns missing."""
+
+    def make(rings=8, counts=1000, clockwise=False, dtype="f4", millimetres=True):
+        rng = np.random.default_rng(rings)
+        ring, count = np.nonzero(rng.random((rings, counts)) > 0.03)
+        side, phase, start = np.resize([26, -26], rings), rng.random(rings), rng.random(rings) * 2
+        azimuth = (count + phase[ring]) / counts * 2 * np.pi * (-1 if clockwise else 1)
+        elevation = np.linspace(0.03, -0.25, rings)[ring]
+        wall = 16000 + 7000 * np.sin(2 * azimuth) + 1500 * np.cos(7 * azimuth)
+        flat = np.where(np.sin(23 * azimuth) > 0.7, wall / 3, wall)
+        flat = np.minimum(flat, 1700 / np.maximum(-np.tan(elevation), 1e-9))
+        ranges = np.rint((flat / np.cos(elevation) + rng.normal(0, 8, len(ring))) / 2) * 2 + start[ring]
+        across = (ranges * np.cos(elevation) + 1j * side[ring]) * np.exp(1j * azimuth)
+        xyz = np.array([across.real, across.imag, 200 + ranges * np.sin(elevation)])
+        positions = ((np.rint(xyz) if millimetres else xyz) / 1000).astype(dtype)
+        shine = np.rint(90 / (1 + flat / 8000) + rng.normal(0, 2, len(ring))) / 100
+        return o3d_nir.Cloud(dict(zip("xyz", positions, strict=True)) | {"intensity": shine.astype("f4")})
+
+    return make

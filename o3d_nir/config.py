@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Annotated, Any, Literal, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
 import yaml
@@ -54,7 +54,15 @@ PIPELINE_KEYS = (*OPTION_KEYS, *(field.name for field in fields(PipelineSettings
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML 1.1, which PyYAML follows, reads 1e-4 and 1.2e6 as text."""
+    """YAML 1.1, which PyYAML follows, reads 1e-4 and 1.2e6 as text. PyYAML also lets a key be repeated."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), []
+        for key, _ in node.value:
+            if key.value in seen:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats the key {key.value}")
+            seen.append(key.value)
+        return node
 
 
 _Loader.add_implicit_resolver(
@@ -73,6 +81,8 @@ def load_options(config: str | Path | None = None, overrides: Keys | None = None
     for key in sorted(overrides, key=lambda key: "." not in key):
         set_key(sections, key if "." in key else _place(key, sections["model"]), overrides[key])
     check_keys(given, [field.name for field in fields(Options)], "option ")
+    if (name := sections["pipeline"].get("name", PipelineSettings.name)) != PipelineSettings.name:
+        raise UsageError(f"this config is for the pipeline {name}, not for compression; use o3d-nir run")
     build_settings(sections["pipeline"])
     configured = {**build_models(sections["model"]), **encode_options(sections["pipeline"])}
     return overrule(configured, given)
@@ -109,7 +119,7 @@ def read_section(path: Path) -> Section:
 def parse_yaml(text: str | bytes, origin: str) -> Any:
     try:
         return yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:  # ValueError: a date such as 2024-13-01
         raise UsageError(f"{origin} is not valid YAML: {' '.join(str(error).split())}") from None
 
 
@@ -192,20 +202,19 @@ def check_keys(keys: Iterable[Any], known: Collection[str], label: str) -> None:
 def _convert(kind: Any, keys: Keys, where: str) -> Section:
     check_keys(keys, [field.name for field in fields(kind)], f"key {where}.")
     hints, defaults = get_type_hints(kind, include_extras=True), {f.name: f.default for f in fields(kind)}
-    return {key: _typed(value, hints[key], defaults[key], f"{where}.{key}") for key, value in keys.items()}
+    return {key: typed(value, hints[key], defaults[key], f"{where}.{key}") for key, value in keys.items()}
 
 
-def _typed(value: Any, hint: Any, default: Any, where: str) -> Any:
-    if is_dataclass(default) and not isinstance(
-        default, type
-    ):  # a group of keys, of which a few may be given
+def typed(value: Any, hint: Any, default: Any, where: str) -> Any:
+    if is_dataclass(default) and not isinstance(default, type):  # a group, of which a few keys may be given
         return replace(default, **_convert(type(default), _mapping(value, where), where))
     if isinstance(value, str) and value.startswith("["):  # run_pipeline.py leaves a list as text
         value = parse_yaml(value, f"the value of {where}")
     try:
         return msgspec.convert(value, hint, strict=False)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{where} cannot be {value!r}: {error}") from None
+        cause = f"choose from {', '.join(map(str, get_args(hint)))}" if get_origin(hint) is Literal else error
+        raise UsageError(f"{where} cannot be {value!r}: {cause}") from None
 
 
 def _mapping(value: Any, where: str) -> Section:

@@ -20,7 +20,7 @@ def to_sample(cloud: Cloud, label_field: str = "label") -> Sample:
     because the host's visualizer takes every array for an attribute.
     """
     positions = cloud.positions
-    finite = np.isfinite(positions).all(axis=1)
+    finite = np.all(np.isfinite(positions), axis=1)
     placed, origin = cloud.take(finite), local_origin(positions)
     intensity = {"intensity": placed["intensity"].astype(np.float32)} if "intensity" in cloud.fields else {}
     return {
@@ -49,7 +49,7 @@ def from_sample(sample: Any) -> Cloud:
     return as_cloud({**points.fields, **columns})
 
 
-def _untouched(sample: Sample) -> bool:
+def _untouched(sample: Mapping[str, Any]) -> bool:
     """Whether `cloud` still says what the arrays do, which a user may have cropped or moved."""
     fresh = to_sample(sample["cloud"], sample.get("label_field", "label"))
     given = (key for key in _ARRAYS if sample.get(key) is not None)

@@ -113,7 +113,11 @@ def test_a_wrong_file_is_explained_in_one_line(config, text, message):
 
 @pytest.mark.parametrize("name", config_names())
 def test_each_shipped_config_loads_by_name(name):
-    assert load_options(name).geometry.pitch(5)[0] > 0
+    if name.startswith(("points2pix", "randlanet")):
+        with pytest.raises(UsageError, match="not for compression"):
+            load_options(name)
+    else:
+        assert load_options(name).geometry.pitch(5)[0] > 0
 
 
 def test_a_missing_config_lists_those_that_exist():

@@ -46,4 +46,4 @@ def test_a_model_of_another_package_encodes_decodes_and_is_measured(workspace, s
             assert Path("test/CloudFolder/scan.ply.nir").read_bytes() == Path("toy.nir").read_bytes()
 
     assert "'ToyGeometry', version 1, which is not installed" in cli("decode toy.nir other.ply", 1).err
-    assert "rows" in cli("info toy.nir").out
+    assert "ToyColor 1" in cli("info toy.nir").out

@@ -131,8 +131,15 @@ def _crowd(axes: Axes, results: Sequence[Result], metric: str) -> None:
     for result in results:
         if curve([result], metric):
             settings.setdefault(result.setting, []).append(result)
-    dots = [(result.bpp, getattr(result, metric)) for some in settings.values() for result in some]
-    axes.scatter(*zip(*dots, strict=True), s=9, color=_COOL[1], alpha=0.4, linewidths=0)
+    dots = [result for some in settings.values() for result in some]
+    axes.scatter(
+        [r.bpp for r in dots],
+        [getattr(r, metric) for r in dots],
+        s=9,
+        color=_COOL[1],
+        alpha=0.4,
+        linewidths=0,
+    )
     means = [
         replace(some[0], **{key: fmean(getattr(r, key) for r in some) for key in ("bpp", metric)})  # type: ignore[arg-type]
         for some in settings.values()

@@ -103,12 +103,13 @@ def _printing_logs() -> Iterator[None]:
 
 def _prepare_stock(kind: str, cls: type, keys: dict[str, Any]) -> None:
     """Make the checks that Open3D-ML's own classes leave out."""
-    from o3d_nir.host.keys import check_stock_keys
+    from o3d_nir.host.keys import check_stock_keys, with_numbers
     from o3d_nir.networks.fitting import find_device
 
     if "max_epochs" in keys:  # the script sets this key, and no pipeline of the host's reads it
         keys["max_epoch"] = keys.pop("max_epochs")
     check_stock_keys(cls, keys.keys() - {"force"}, kind)
+    keys.update(with_numbers(cls, keys, kind))
     if keys.get("device") and not str(keys["device"]).startswith("xpu"):
         find_device(str(keys["device"]))
     if kind == "dataset":

@@ -16,7 +16,7 @@ from o3d_nir.cloud import AXES, Array, Cloud
 from o3d_nir.convert import local_origin
 from o3d_nir.errors import InputError, UsageError
 from o3d_nir.formats.columns import LABEL
-from o3d_nir.host.keys import check_stock_keys
+from o3d_nir.host.keys import check_stock_keys, is_stock, with_numbers
 from o3d_nir.jobs.journal import digest_of_text
 from o3d_nir.samples import Sample
 
@@ -28,11 +28,16 @@ class _Archive:
     """Comes before the stock dataset among the bases."""
 
     cfg: Any
+    train_files: list[str]
+    val_files: list[str]
+    test_files: list[str]
 
     def __init__(self, dataset_path: str | Path | None = None, **keys: Any) -> None:
         if not dataset_path:
             raise UsageError("name the archive with --dataset_path, or dataset_path in the config")
-        check_stock_keys(type(self).__bases__[-1], keys, "dataset")
+        stock = next(cls for cls in type(self).__mro__ if is_stock(cls))
+        check_stock_keys(stock, keys, "dataset")
+        keys = with_numbers(stock, keys, "dataset")
         super().__init__(**{"dataset_path": str(dataset_path), "name": type(self).__name__, **keys})
 
     def _scans(self, *patterns: str, needed: bool = True) -> list[str]:

@@ -20,17 +20,18 @@ MOST_COLUMNS = 1 << 14
 # Runs of rows, each as one array a column.
 Blocks = Iterable[Sequence[Array]]
 
-# The spellings of each standard triple, best first: in lower case, without a unit.
+# The spellings of each group of standard fields, best first: in lower case, without a unit.
 _HEIGHTS = ("z", "elevation", "height", "altitude", "alt")
 _PLANES = (("x", "y"), ("easting", "northing"), ("longitude", "latitude"), ("lon", "lat"))
-_SPELLINGS = {
+_SPELLINGS: dict[tuple[str, ...], list[tuple[str, ...]]] = {
     AXES: [*((*plane, up) for plane in _PLANES for up in _HEIGHTS), ("points:0", "points:1", "points:2")],
     CHANNELS: [CHANNELS, ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue")],
+    ("intensity",): [("intensity",)],
 }
 
 
 def standardize(names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """A file's column names with x, y, z and red, green, blue spelt our way, and what those were before."""
+    """A file's column names with position, colour and intensity spelt our way, and what those were before."""
     if len(names) > MOST_COLUMNS:
         raise too_wide(len(names))
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -38,9 +39,9 @@ def standardize(names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     known = {re.split(r"[(\[]", name)[0].strip().lower(): name for name in reversed(names)}
     known |= {name: name for name in names}
     spelling: dict[str, str] = {}
-    for triple, candidates in _SPELLINGS.items():
+    for group, candidates in _SPELLINGS.items():
         found = next((keys for keys in candidates if known.keys() >= set(keys)), ())
-        changed = {ours: known[key] for ours, key in zip(triple, found, strict=False) if ours != known[key]}
+        changed = {ours: known[key] for ours, key in zip(group, found, strict=False) if ours != known[key]}
         if changed.keys().isdisjoint(names):
             spelling |= changed
     renamed = {theirs: ours for ours, theirs in spelling.items()}

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from o3d_nir.formats.text_layout import COMMENT, FORMULA, MOST_DECIMALS, TextNot
 from o3d_nir.formats.text_rows import FLOAT, Body, Census
 
 NOTES = TextNotes
-_SAMPLE_LINES, _MOST_COMMENTS = 200, 10_000
+_SAMPLE_LINES, _SAMPLE_CHARACTERS, _MOST_COMMENTS = 200, 1 << 18, 10_000
 _SCANNER_SUFFIXES = (".pts", ".txt")
 _PTS_ORDER = (*AXES, "intensity", *CHANNELS, *columns.NORMALS)
 
@@ -102,13 +102,16 @@ def reordered(source: Source) -> Source:
 
 def _sample(path: Path) -> list[rows.Line]:
     """The first lines, enough to reach the rows below a long comment."""
-    sample, others = [], 0
+    sample, others, characters = [], 0, 0
     with rows.reading(path) as reader:
         for line in reader.lines(_MOST_COMMENTS + _SAMPLE_LINES):
             sample.append(line)
-            others += not COMMENT.match(line[1])
-            if others == _SAMPLE_LINES:
-                break
+            if not COMMENT.match(line[1]):
+                others, characters = others + 1, characters + len(line[1])
+            if others == _SAMPLE_LINES or (others > 2 and characters > _SAMPLE_CHARACTERS):
+                return sample
+    if len(sample) > _MOST_COMMENTS and not others:
+        raise InputError(f"it begins with over {_MOST_COMMENTS:,} lines of comments; remove them")
     return sample
 
 
@@ -169,6 +172,6 @@ def _header(names: Iterable[str], notes: TextNotes) -> str:
         raise InputError(f"text cannot name a field {bad[0]!r}; leave it out with --fields, or write .npy")
     line = io.StringIO()
     # Unquoted, a no-break space would part a name in two.
-    quoting = csv.QUOTE_MINIMAL if "".join(cells).isprintable() else csv.QUOTE_ALL
+    quoting: Any = csv.QUOTE_MINIMAL if "".join(cells).isprintable() else csv.QUOTE_ALL
     csv.writer(line, delimiter=notes.separator, lineterminator="", quoting=quoting).writerow(cells)
     return notes.header_mark + line.getvalue()

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from open3d import _ml3d
 
-from o3d_nir.config import check_keys
+from o3d_nir.config import Keys, check_keys, typed
 
 _FROM_THE_SCRIPT = ("seed", "device", "device_ids", "split", "mode", "ckpt_path", "batch_size")
 _MENTIONS = {
@@ -26,6 +27,13 @@ def check_stock_keys(cls: type, keys: Iterable[str], where: str) -> None:
     declared = [*inspect.signature(cls.__init__).parameters, *_FROM_THE_SCRIPT]  # type: ignore[misc]
     if undeclared := [key for key in keys if key not in declared]:
         check_keys(undeclared, {*declared, *_mentioned()}, f"key {where}.")
+
+
+def with_numbers(cls: type, keys: Keys, where: str) -> dict[str, Any]:
+    """The keys, with a number wherever the class's default is one. The host would fail later on text."""
+    defaults = {name: item.default for name, item in inspect.signature(cls).parameters.items()}
+    texts = (key for key in keys if isinstance(keys[key], str) and type(defaults.get(key)) in (int, float))
+    return {**keys, **{key: typed(keys[key], int | float, None, f"{where}.{key}") for key in texts}}
 
 
 @cache

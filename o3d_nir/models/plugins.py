@@ -11,10 +11,10 @@ from o3d_nir.models.base import CodecHooks
 class _Plugin(CodecHooks, BaseModel):
     """The pipeline drives it as any other. Whatever it fits, it fits inside its own `encode`."""
 
-    def _no_network(self, *_: Any) -> NoReturn:
+    def sampler(self, *_: Any, **__: Any) -> NoReturn:
         raise UsageError(f"{type(self).__name__} shows no network to train; run it in PointCloudCompression")
 
-    sampler = forward = get_loss = get_optimizer = _no_network
+    forward = get_loss = get_optimizer = sampler
 
 
 def register_plugins() -> None:

@@ -110,7 +110,7 @@ def compose(clouds: Sequence[tuple[str, Cloud]], up: Up | None = None, errors: b
 
 
 def _placed(name: str, cloud: Cloud) -> Cloud:
-    finite = (np.abs(cloud.positions) < _LARGEST).all(axis=1)
+    finite = np.all(np.abs(cloud.positions) < _LARGEST, axis=1)
     if not finite.any():
         raise InputError(f"{name} has no points to show")
     return cloud if finite.all() else cloud.take(finite)

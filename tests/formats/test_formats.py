@@ -67,19 +67,28 @@ def test_every_value_is_kept_or_the_file_is_refused(save, suffix):
     assert kept >= 5
 
 
-@pytest.mark.parametrize("suffix", formats.SUFFIXES)
-def test_a_damaged_file_is_read_or_refused_in_one_line(cloud, load, save, suffix):
-    data, rng, refused = (
-        save("a" + suffix, for_suffix(cloud, suffix)).read_bytes(),
-        np.random.default_rng(0),
-        0,
-    )
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("suffix", "encoding"),
+    [
+        *((suffix, "") for suffix in formats.SUFFIXES),
+        *((".ply", encoding) for encoding in ("ascii", "binary_big_endian")),
+        *((".pcd", encoding) for encoding in ("ascii", "binary_compressed")),
+    ],
+)
+def test_a_damaged_file_is_refused_in_one_line_or_can_be_written_back(cloud, load, save, suffix, encoding):
+    if encoding:
+        cloud = replace(cloud, source=Source(suffix[1:], b'{"encoding":"%s"}' % encoding.encode()))
+    data = save("a" + suffix, for_suffix(cloud, suffix)).read_bytes()
+    rng, refused = np.random.default_rng(0), 0
     for _ in range(100):
         try:
-            load("a" + suffix, damaged(data, rng))
+            accepted = load("a" + suffix, damaged(data, rng))
         except InputError as error:
             assert len(str(error).splitlines()) == 1
             refused += 1
+        else:
+            np.testing.assert_equal(formats.read(save("b" + suffix, accepted)).fields, accepted.fields)
     assert refused >= 10
 
 

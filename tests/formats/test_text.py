@@ -100,6 +100,7 @@ def test_a_column_of_words_is_dropped_only_when_asked(load):
         ("x;y;z\n1,5;4.012.345,25;3\n", "line 2 holds '4.012.345,25'.*no grouping"),
         ("x,y,z,code\n1,2,3,kerb\n", "column code holds text such as 'kerb'"),
         pytest.param("1 2 3\n" + "7" * 3_000_000, "line 2 has over", id="endless line"),
+        pytest.param("# note\n" * 11_000 + "1 2 3\n", "over 10,000 lines of comments", id="endless comment"),
         ("just words\n", "not a table of points"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
     ],
@@ -144,3 +145,10 @@ def test_a_longitude_is_in_degrees(load):
     assert formats.in_degrees(load("a.csv", "Lat,Lon,Alt\n47.1,8.5,400\n"))
     assert formats.in_degrees(load("a.pcd", "FIELDS lon lat alt\nPOINTS 1\nDATA ascii\n8.5 47.1 400\n"))
     assert not formats.in_degrees(load("a.csv", CLEAN))
+
+
+def test_a_capitalised_intensity_is_the_intensity(load, save):
+    text = "X,Y,Z,Intensity\n1,2,3,4\n"
+    cloud = load("a.csv", text)
+    assert save("a.csv", cloud).read_text() == text
+    assert formats.read(save("a.las", cloud))["intensity"].tolist() == [4]

@@ -145,6 +145,9 @@ def test_a_pipeline_that_needs_pytorch3d_says_how_to_install_it(cli, monkeypatch
         ("--pipeline.fields [nope] --dataset.pattern a*", 1, "a.ply: no field nope"),
         ("--pipeline.scheduler tcp://127.0.0.1:8786", 2, "cannot be combined"),
         ("-c kitti --dataset.val_splt 3", 2, "did you mean val_split"),
+        ("-c kitti --dataset.val_split many", 2, "val_split cannot be"),
+        ("--pipeline.test_on ALL", 2, "choose from test, validation"),
+        ("--pipeline.fields '{a: 1, a: 2}'", 2, "repeats the key a"),
         ("-c kitti", 1, "is empty"),
     ],
 )

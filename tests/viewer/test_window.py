@@ -26,7 +26,7 @@ def display():
 
 
 def watch(display, arguments, colors):
-    """Runs Python until the scene shows all the colours. Gives each one's mean column, and the exit status."""
+    """Runs Python until the scene shows all the colours. Gives their mean columns, and the exit status."""
     with subprocess.Popen([sys.executable, *arguments], env=os.environ | {"DISPLAY": display}) as process:
         try:
             for _ in range(600):

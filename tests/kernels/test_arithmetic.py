@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from o3d_nir.kernels import arithmetic, logistic, neighbours
+from o3d_nir.kernels import arithmetic, logistic, mixing, neighbours
 from o3d_nir.kernels.jit import kernel
 
 
@@ -66,6 +66,15 @@ def test_logistic_samples_cost_their_entropy(log_scale):
     assert round_trip(parameters, values) == pytest.approx(-np.log2(upper - lower).sum(), rel=0.002)
 
 
-@pytest.mark.parametrize("table", [logistic.EXACT_SIGMOID, logistic.EXACT_SLOPES, neighbours.EXACT_LOGARITHM])
+@pytest.mark.parametrize(
+    "table",
+    [
+        logistic.EXACT_SIGMOID,
+        logistic.EXACT_SLOPES,
+        neighbours.EXACT_LOGARITHM,
+        mixing.EXACT_LOGITS,
+        mixing.EXACT_LOGARITHMS,
+    ],
+)
 def test_no_libm_could_round_a_table_differently(table):
-    assert (np.abs(table % 1 - 0.5) > 32 * np.spacing(table)).all()
+    assert (np.abs(table % 1 - 0.5) > 32 * np.spacing(np.abs(table))).all()

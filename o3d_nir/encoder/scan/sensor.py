@@ -117,7 +117,7 @@ def _find_rings(polar: _Polar, direction: int) -> Array:
 def _rotor_counts(steps: Array, flat: Array, next_flat: Array, unit: float) -> tuple[int, bool]:
     """The rotor's counts in a turn, and whether the steps between rows are really whole numbers of them."""
     usual = float(np.median(steps))
-    noise = max(0.41, 1e-5 / unit) / TURN / flat
+    noise = max(0.41, 4e-4 / unit) / TURN / flat
     # Parallax moves the azimuth where the range jumps.
     clean = (
         (np.abs(1 / flat - 1 / next_flat) < unit * 1e-3) & (noise <= np.median(noise)) & (steps < 4 * usual)
@@ -164,6 +164,11 @@ def _ahead(flat: float, side: float) -> float:
     return math.sqrt(max(flat * flat - side * side, 0.0))
 
 
+@inline
+def _weight(miss: float, spread: float) -> float:
+    return 1.0 if miss <= spread else (spread / miss) ** 2
+
+
 @kernel
 def _fit_cones(polar: _Polar, starts: Array, lasers: Array, stride: int) -> float:
     """Fit each laser's elevation and height, giving outliers little weight. Returns about the bits missed."""
@@ -175,7 +180,7 @@ def _fit_cones(polar: _Polar, starts: Array, lasers: Array, stride: int) -> floa
             for i in range(starts[ring], starts[ring + 1], stride if attempt == 3 else max(stride, 4)):
                 d = _ahead(polar.flat[i], side)
                 miss = abs(polar.z[i] - height - slope * d)
-                weight = 1.0 if miss <= spread else (spread / miss) ** 2
+                weight = _weight(miss, spread)
                 total, missed = total + weight, missed + weight * miss
                 sum_d, sum_z = sum_d + weight * d, sum_z + weight * polar.z[i]
                 sum_dd, sum_dz = sum_dd + weight * d * d, sum_dz + weight * d * polar.z[i]
@@ -237,21 +242,24 @@ def _fit_phases(polar: _Polar, starts: Array, counts: float, lasers: Array, sums
                 best, strongest = k, strength
         side, phase = (best - _SIDES) * pace, math.atan2(sums[best, 1], sums[best, 0]) / TURN / counts
 
-        for attempt in range(2):
-            total = sum_d = sum_dd = sum_m = sum_dm = 0.0
-            for i in range(first, end, 1 if attempt else 4):
+        spread = np.inf
+        for attempt in range(4):
+            total = sum_d = sum_dd = sum_m = sum_dm = missed = 0.0
+            for i in range(first, end, 1 if attempt == 3 else 8):
                 d = polar.flat[i]
                 sine = side / d
                 ticks = (polar.turns[i] - phase - sine * (1.0 + sine * sine / 6) / TURN) * counts
                 miss = (ticks - np.floor(ticks + 0.5)) / counts * TURN * d
                 if abs(miss) * counts < 0.2 * TURN * d or abs(miss) < 0.8:
-                    hits += attempt
-                    weight = 1.0 / (1.0 + (miss * attempt) ** 2 / 4)
+                    hits += attempt == 3
+                    weight = _weight(abs(miss), spread)
                     total, sum_d, sum_dd = total + weight, sum_d + weight * d, sum_dd + weight * d * d
                     sum_m, sum_dm = sum_m + weight * miss, sum_dm + weight * d * miss
+                    missed += weight * abs(miss)
             total = total * (1.0 + 1e-9) + 1e-9
             turn = (total * sum_dm - sum_d * sum_m) / max(total * sum_dd - sum_d * sum_d, 1e-9)
             side, phase = side + (sum_m - turn * sum_d) / total, phase + turn / TURN
+            spread = max(2.0 * missed / total, 0.6)
         lasers[ring, SIDE], lasers[ring, PHASE] = side, phase
     return hits / len(polar.z)
 

@@ -74,8 +74,8 @@ def _cast(lidar: Sensor, points: Array, slack: float = 0.0) -> tuple[Rays, bytes
 
 
 def _rough_bits(integers: Array) -> float:
-    """About a row's cost when it is predicted from the one or two before."""
+    """About a row's cost when it is predicted from the one or two before, if the misses are Laplacian."""
     rows = np.linspace(2, len(integers) - 1, 2048).astype(np.int64)
     step = integers[rows] - integers[rows - 1]
     bend = step - integers[rows - 1] + integers[rows - 2]
-    return min(float(np.log2(1 + 4.0 * np.abs(residual)).mean()) for residual in (step, bend))
+    return min(float(np.log2(1 + 9.0 * np.abs(residual)).mean()) for residual in (step, bend))

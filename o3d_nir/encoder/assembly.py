@@ -11,7 +11,7 @@ from o3d_nir.bitstream.interface import Box, Task
 from o3d_nir.cloud import Array, Cloud
 from o3d_nir.encoder.interface import Coded, Sheet
 
-_PLAIN_ROWS = 1 << 19
+_PLAIN_ROWS = 1 << 18
 
 
 @dataclass(frozen=True)

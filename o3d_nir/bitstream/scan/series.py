@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple, Self
 
@@ -172,19 +172,13 @@ def capacity(values: Array) -> int:
     return 32 * values.size + 1024
 
 
-@dataclass
 class Scene:
     """What is known of a chunk so far. The encoder and the decoder tell it the same things in one order."""
 
-    rows: int
-    stride: int = 0
-    _earlier: deque[Array] = field(default_factory=lambda: deque(maxlen=WINDOW))
-
-    def __post_init__(self) -> None:
-        self._lines = np.zeros(self.rows, np.int64)
-        self._searches: list[Callable[[], Array]] = [
-            cache(lambda: neighbours.by_stride(self.rows, self.stride))
-        ]
+    def __init__(self, rows: int, stride: int) -> None:
+        self._earlier: deque[Array] = deque(maxlen=WINDOW)
+        self._lines = np.zeros(rows, np.int64)
+        self._searches: list[Callable[[], Array]] = [cache(lambda: neighbours.by_stride(rows, stride))]
 
     @property
     def setting(self) -> Setting:

@@ -25,6 +25,7 @@ COMMANDS = {
     "ablate": "repeat the three ablations of the paper's coordinate networks",
     "run": "run an Open3D-ML pipeline",
     "generate": "make pictures from an object's points with Points2Pix",
+    "points2pix": "train or score Points2Pix without Open3D-ML",
     "demo": "compress and restore a generated object, and draw the result",
 }
 

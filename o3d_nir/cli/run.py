@@ -1,18 +1,16 @@
 """`o3d-nir run`, with the arguments of Open3D-ML's scripts/run_pipeline.py."""
 
-import logging
 import pprint
 import random
 import runpy
 import shlex
 import sys
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from o3d_nir.cli import arguments
+from o3d_nir.cli.logs import printing_logs
 from o3d_nir.errors import InputError, UsageError
 
 _KINDS = ("dataset", "model", "pipeline")
@@ -74,7 +72,7 @@ def run(args: Namespace) -> None:
         if is_stock(cls):
             _prepare_stock(kind, cls, sections[kind])
     _seed(sections)
-    with announce_compiling(), progress_bars() as progress, _printing_logs():
+    with announce_compiling(), progress_bars() as progress, printing_logs():
         dataset = classes["dataset"](**sections["dataset"])
         pipeline = classes["pipeline"](classes["model"](**sections["model"]), dataset, **sections["pipeline"])
         pipeline.progress = progress
@@ -85,20 +83,6 @@ def run(args: Namespace) -> None:
             pipeline.run_test()
         else:
             pipeline.run_train()
-
-
-@contextmanager
-def _printing_logs() -> Iterator[None]:
-    """Entered inside the bars' context, so that the lines appear above them."""
-    root, handler = logging.getLogger(), logging.StreamHandler(sys.stdout)
-    level = root.level
-    root.addHandler(handler)
-    root.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        root.removeHandler(handler)
-        root.setLevel(level)
 
 
 def _prepare_stock(kind: str, cls: type, keys: dict[str, Any]) -> None:

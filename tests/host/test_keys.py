@@ -4,7 +4,9 @@ import pytest
 
 from o3d_nir.config import SECTIONS, read_config
 
-open3d = pytest.importorskip("open3d")
+pytest.importorskip("open3d")
+import open3d
+
 from o3d_nir import host
 from o3d_nir.host.keys import check_stock_keys
 
@@ -15,4 +17,5 @@ def test_the_hosts_own_configs_pass_the_check_of_keys():
     for path in paths:
         sections = read_config(path)
         for kind in SECTIONS:
-            check_stock_keys(host.find(kind, sections[kind]["name"]), sections[kind], kind)
+            if "name" in sections[kind]:  # a config for inference has no dataset
+                check_stock_keys(host.find(kind, sections[kind]["name"]), sections[kind], kind)

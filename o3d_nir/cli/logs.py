@@ -1,0 +1,20 @@
+"""Shows what a pipeline logs."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def printing_logs() -> Iterator[None]:
+    """Entered inside the bars' context, so that the lines appear above them."""
+    root, handler = logging.getLogger(), logging.StreamHandler(sys.stdout)
+    level = root.level
+    root.addHandler(handler)
+    root.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        root.removeHandler(handler)
+        root.setLevel(level)

@@ -31,11 +31,11 @@ def measure(path: Path, repeats: int, options: dict[str, object]) -> str:
     o3d_nir.encode(cloud, **options | {"effort": "fast"})
     data, encoding = timed(lambda: o3d_nir.encode(cloud, **options), repeats)
     _, decoding = timed(lambda: o3d_nir.decode(data), repeats)
-    original = path.read_bytes()
+    xz = len(lzma.compress(path.read_bytes(), preset=9))
     return (
         f"{path.name}: {len(data):,} bytes, {8 * len(data) / len(cloud):.2f} bits a point, "
-        f"{len(data) / len(original):.3f} of the file, {len(data) / len(lzma.compress(original, preset=9)):.3f} "
-        f"of xz; {encoding:.3f} s to encode, {decoding:.3f} s to decode"
+        f"{len(data) / path.stat().st_size:.3f} of the file, {len(data) / xz:.3f} of xz; "
+        f"{encoding:.3f} s to encode, {decoding:.3f} s to decode"
     )
 
 

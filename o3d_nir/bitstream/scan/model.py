@@ -6,12 +6,16 @@ from typing import Self
 
 from o3d_nir.bitstream import wire
 from o3d_nir.bitstream.interface import ModelId
+from o3d_nir.bitstream.scan import packing
 from o3d_nir.bitstream.scan.plan import Fields, Plan
 from o3d_nir.bitstream.scan.series import Expert
 from o3d_nir.cloud import Array
 
 MODEL = ModelId("scan", 1)
 MAX_EXPERTS = 64
+
+RECORDS = b"\x40"
+"""Starts a payload that has no plan, but whole rows through LZMA."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class ScanModel:
 
     def decode(self, payload: bytes, fields: Fields, rows: int, voxels: Array | None) -> list[Array]:
         """The columns. `voxels` are the rows' positions, where another model has coded them."""
+        if payload.startswith(RECORDS):
+            return packing.unpack_records(payload[1:], [dtype for _, dtype in fields], rows)
         reader = wire.Reader(payload)
         plan = Plan.read(reader, fields, rows)
         walk = plan.walk(fields, rows, voxels, lambda _, setting: setting.read(reader.blob(), self.experts))
@@ -40,7 +46,7 @@ class ScanModel:
 
 
 def series_sizes(payload: bytes, fields: Fields, rows: int) -> list[int]:
-    """The bytes of each series, in the order in which they are coded."""
+    """The bytes of each series of a payload with a plan, in the order in which they are coded."""
     reader, sizes = wire.Reader(payload), []
     Plan.read(reader, fields, rows)
     while reader.remaining:

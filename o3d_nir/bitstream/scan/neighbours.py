@@ -9,6 +9,7 @@ import numpy as np
 from o3d_nir.cloud import Array
 from o3d_nir.kernels.jit import inline, kernel
 from o3d_nir.kernels.mixing import logarithm, scramble
+from o3d_nir.kernels.mlp import UNIT
 
 COUNT = 4
 _FINE_BITS = 4
@@ -41,6 +42,13 @@ def by_distance(axes: list[Array], level: int) -> Array:
     return found
 
 
+def by_match(guide: Array) -> Array:
+    """The latest rows at which `guide` had the same value, which suits a field that is a function of it."""
+    found = by_stride(len(guide), 0)
+    _match(guide, np.full(2 << len(guide).bit_length(), -1, np.int32), found)
+    return found
+
+
 def fine_cells(values: Array, level: int) -> Array:
     """floor(values / 2**level) as int64, clamped to 2**60 in size. NaN is the lowest."""
     with np.errstate(all="ignore"):
@@ -69,6 +77,17 @@ def _look_up(bearings: Array, starts: Array, found: Array) -> None:
                 offset = bearings[found[i, k]] - bearings[i]
                 size = logarithm(abs(offset) + 1) >> 2
                 found[i, COUNT + k] = -size if offset < 0 else size
+
+
+@kernel
+def _match(guide: Array, latest: Array, found: Array) -> None:
+    for i in range(len(guide)):
+        bucket = np.uint64(scramble(0, guide[i]) & len(latest) - 1)
+        row, latest[bucket] = latest[bucket], i
+        if row >= 0 and guide[row] == guide[i]:
+            found[i, 0], found[i, COUNT] = row, UNIT
+            for k in range(1, COUNT):
+                found[i, k], found[i, COUNT + k] = found[row, k - 1], found[row, COUNT + k - 1]
 
 
 @inline

@@ -1,7 +1,8 @@
-"""Lists of integers as byte planes through LZMA, which finds the long repeats that prediction does not."""
+"""Lists of integers, or whole rows, through LZMA, which finds the long repeats that prediction does not."""
 
 import lzma
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from o3d_nir.bitstream import wire
 from o3d_nir.cloud import Array
 
 _PACKED, _DIFFERENCED, _WIDTH = 1, 2, 4
-_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 4, "dict_size": 1 << 22, "lc": 4, "lp": 0, "pb": 0}]
+_LZMA2 = {"id": lzma.FILTER_LZMA2, "dict_size": 1 << 22}
+_FILTERS = [_LZMA2 | {"preset": 4, "lc": 4, "lp": 0, "pb": 0}]
 _TRIAL = 1 << 12
 
 
@@ -33,19 +35,38 @@ def rough_size(numbers: Array) -> float:
 def unpack(reader: wire.Reader, count: int) -> Array:
     mode = reader.uint(9 * _WIDTH - 1)
     width = mode // _WIDTH
-    try:
-        unpacker = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=_FILTERS)
-        size = width * count
-        planes = unpacker.decompress(reader.blob(), size) if mode & _PACKED else reader.take(size)
-    except lzma.LZMAError:
-        planes = b""
-    wire.require(len(planes) == width * count, "a list of numbers does not unpack")
+    planes = _inflate(reader.blob(), width * count) if mode & _PACKED else reader.take(width * count)
     words = np.zeros((count, 8), np.uint8)
     words[:, :width] = np.frombuffer(planes, np.uint8).reshape(width, count).T
     values = words.view("<u8").ravel().astype(np.uint64, copy=False)
     if mode & _DIFFERENCED:
         values = np.cumsum(values >> 1 ^ -(values & 1), dtype=np.uint64)
     return values.view(np.int64)
+
+
+def pack_records(columns: Sequence[Array], preset: int) -> bytes:
+    """Whole rows, as a binary file holds them, for a table whose rows recur."""
+    records = np.rec.fromarrays(list(columns), _record([column.dtype for column in columns]))
+    return lzma.compress(records.tobytes(), lzma.FORMAT_RAW, filters=[_LZMA2 | {"preset": preset}])
+
+
+def unpack_records(data: bytes, dtypes: Sequence[np.dtype], rows: int) -> list[Array]:
+    record = _record(dtypes)
+    records = np.frombuffer(_inflate(data, record.itemsize * rows), record)
+    return [records[str(k)].astype(dtype) for k, dtype in enumerate(dtypes)]
+
+
+def _record(dtypes: Sequence[np.dtype]) -> np.dtype:
+    return np.dtype([(str(k), dtype.newbyteorder("<")) for k, dtype in enumerate(dtypes)])
+
+
+def _inflate(data: bytes, size: int) -> bytes:
+    try:
+        inflated = lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=[_LZMA2]).decompress(data, size)
+    except lzma.LZMAError:
+        inflated = b""
+    wire.require(len(inflated) == size, "some of its numbers do not unpack")
+    return inflated
 
 
 def _sample(numbers: Array) -> Array:

@@ -23,8 +23,8 @@ from o3d_nir.kernels.trace import Trace
 WINDOW = 24
 """A guide is one of this many latest series."""
 
-ORDER, PLAN, SPACE = SEARCHES = range(3)
-"""Where neighbours come from: the rows' order or rings, the nearest in x and y, or in x, y and z."""
+ORDER, PLAN, SPACE, MATCH = SEARCHES = range(4)
+"""Where neighbours come from: the order or rings, nearness in x and y or in space, or the first guide."""
 
 PACKED, COUNTED, FITTED = range(3)
 """How a series is coded. FITTED + k names the section's k-th expert."""
@@ -126,13 +126,20 @@ class Setting:
             else np.zeros(len(self.lines), np.int64)
         )
 
+    def allows(self, search: int) -> bool:
+        return search == MATCH or search < len(self.searches)
+
+    def near(self, search: int, lead: int) -> Array:
+        """The neighbours, for a method whose first guide is `lead` series back."""
+        return neighbours.by_match(self.guide(lead)) if search == MATCH else self.searches[search]()
+
     def walk(self, coder: Coder, values: Array, method: Method, mlp: Mlp | None, trace: Trace) -> None:
         """Write `values`, or read into them. They may be only the first rows."""
-        wire.require(method.search < len(self.searches), "a field needs positions that come after it")
+        wire.require(self.allows(method.search), "a field needs positions that come after it")
         first, second, third = (*method.guides, *[Guide()] * GUIDES)[:GUIDES]
         series = prediction.Series(
             values,
-            self.searches[method.search](),
+            self.near(method.search, first.distance),
             self.lines,
             (self.guide(first.distance), self.guide(second.distance), self.guide(third.distance)),
             (first.view, second.view, third.view),

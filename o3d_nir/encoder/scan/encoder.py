@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from o3d_nir.bitstream import wire
 from o3d_nir.bitstream.scan import packing
-from o3d_nir.bitstream.scan.model import MAX_EXPERTS, MODEL, ScanModel
+from o3d_nir.bitstream.scan.model import MAX_EXPERTS, MODEL, RECORDS, ScanModel
 from o3d_nir.bitstream.scan.plan import Fields, Plan
 from o3d_nir.bitstream.scan.prediction import INPUTS, LIMIT, TARGETS
 from o3d_nir.bitstream.scan.series import COUNTED, FITTED, PACKED, Expert, Method, Setting
@@ -17,10 +17,11 @@ from o3d_nir.encoder.lessons import Blank, Lesson, Recipe, rounds, traces_for
 from o3d_nir.encoder.scan import layouts, methods
 from o3d_nir.threads import parallel_map
 
-_LEAST_FITTED_BYTES = 12_000
+_LEAST_FITTED_ROWS, _LEAST_FITTED_BYTES = 25_000, 12_000
 _SAMPLES = 300_000
 _TRIAL_ROWS = 1 << 13
 _THOROUGH_ROWS = 1 << 12
+_RECORD_TRIAL_BYTES = 1 << 17
 
 
 class _Kind(NamedTuple):
@@ -91,14 +92,18 @@ class ScanEncoder:
         parallel_map(lambda one: _count_or_pack(one, quick), series)
         if rounds(job):
             model = self._fit(groups, job)
-        payloads = [_smaller(sheet, draft.to_bytes()) for sheet, draft in zip(sheets, drafts, strict=True)]
+        payloads = parallel_map(lambda sheet, draft: _payload(sheet, draft, quick), sheets, drafts)
+        if all(payload.startswith(RECORDS) for payload in payloads):
+            model = ScanModel()
         job.progress("coding fields", 1, 1)
         return Coded(MODEL, job.fitted or model.to_bytes(), payloads, [])
 
     def _fit(self, groups: list[list[_Series]], job: Job) -> ScanModel:
         def size(group: list[_Series]) -> int:
             """The bytes that prediction might shrink: not those of a series that LZMA took."""
-            return sum(len(one.coded) for one in group if one.coded[0] == COUNTED)
+            counted = [one for one in group if one.coded[0] == COUNTED]
+            enough = sum(len(one.values) for one in counted) >= _LEAST_FITTED_ROWS
+            return sum(len(one.coded) for one in counted) if enough else 0
 
         groups = sorted(
             (group for group in groups if size(group) >= _LEAST_FITTED_BYTES), key=size, reverse=True
@@ -160,7 +165,7 @@ def _try_experts(series: _Series, experts: Sequence[Expert]) -> None:
         return
     trial = series.values[:_TRIAL_ROWS].copy()
     for number, expert in enumerate(experts):
-        if expert.slot == series.slot and expert.method.search < len(series.setting.searches):
+        if expert.slot == series.slot and series.setting.allows(expert.method.search):
             own = methods.choose(series.values, series.setting, thorough=False, searches=False)
             if len(series.setting.write(trial, expert.method, expert.mlp)) < len(
                 series.setting.write(trial, own)
@@ -185,12 +190,20 @@ def _count_or_pack(series: _Series, quick: bool) -> None:
         series.offer(wire.uint(PACKED) + packing.pack(series.values))
 
 
-def _smaller(sheet: Sheet, payload: bytes) -> bytes:
-    """In a small chunk the descriptions of forms and methods can outweigh what they save."""
-    if sheet.rows >= _THOROUGH_ROWS:
-        return payload
-    draft = _draft(sheet, *layouts.plain_plan(sheet))
-    for series in draft.series:
-        if series.values.any():
-            _count_or_pack(series, False)
-    return min(payload, draft.to_bytes(), key=len)
+def _payload(sheet: Sheet, draft: _Draft, quick: bool) -> bytes:
+    """The draft's bytes, unless a plainer coding is smaller."""
+    payloads = [draft.to_bytes()]
+    # In a small chunk the descriptions of forms and methods can outweigh what they save.
+    if sheet.rows < _THOROUGH_ROWS:
+        plain = _draft(sheet, *layouts.plain_plan(sheet))
+        for series in plain.series:
+            if series.values.any():
+                _count_or_pack(series, False)
+        payloads.append(plain.to_bytes())
+    # Symmetric models and copied parts repeat whole rows. Rows that another model has sorted do not.
+    if not (draft.plan.sensor or sheet.voxels is not None or sheet.fields[-1][0] == ""):
+        rows = _RECORD_TRIAL_BYTES // sum(column.itemsize for column in sheet.columns) + 1
+        trial = packing.pack_records([column[:rows] for column in sheet.columns], preset=0)
+        if len(trial) * max(sheet.rows / rows, 1) < (1.2 if quick else 2) * len(payloads[0]):
+            payloads.append(RECORDS + packing.pack_records(sheet.columns, preset=1 if quick else 6))
+    return min(payloads, key=len)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from o3d_nir.bitstream.scan import prediction
+from o3d_nir.bitstream.scan.neighbours import by_match
 from o3d_nir.bitstream.scan.prediction import (
     CARRIED,
     CONTEXTS,
@@ -16,6 +17,7 @@ from o3d_nir.bitstream.scan.prediction import (
     GUIDED,
     GUIDES,
     HISTOGRAM,
+    NEAR,
     NEIGHBOURS,
     PREDICTORS,
     RECENT,
@@ -23,7 +25,7 @@ from o3d_nir.bitstream.scan.prediction import (
     VALUE,
     VIEWS,
 )
-from o3d_nir.bitstream.scan.series import MAX_SHIFT, MAX_UNIT, ORDER, Guide, Method, Setting
+from o3d_nir.bitstream.scan.series import MATCH, MAX_SHIFT, MAX_UNIT, ORDER, Guide, Method, Setting
 from o3d_nir.cloud import Array
 from o3d_nir.kernels.jit import inline, kernel
 from o3d_nir.kernels.lanes import bit_length
@@ -61,6 +63,7 @@ def choose(values: Array, setting: Setting, thorough: bool, searches: bool) -> M
 
     best_of_each = {option.predictor: option for option in reversed(options)}
     finalists = sorted(best_of_each.values(), key=lambda one: one.bits)[:3]
+    finalists += _matches(values, setting, rows, known)
     best = min((_method(option, setting, rows, known, True) for option in finalists), key=size)
     # Each context and each counted bit slows decoding, so those that gain little are dropped.
     deep, shallow = replace(best, depth=MAX_LENGTH), replace(best, depth=2)
@@ -80,21 +83,35 @@ def _options(values: Array, setting: Setting, rows: Array, leads: list[int], sea
             first = lead == (leads or [0])[0]
             for predictor in PREDICTORS[0 if first else CARRIED : None if lead else CARRIED]:
                 # Neighbours also serve as contexts, whatever the predictor.
-                bits = _bits(residuals[predictor], residuals[prediction.NEAR] - residuals[predictor])
+                bits = _bits(residuals[predictor], residuals[NEAR] - residuals[predictor])
                 bits += 0.02 * (search != ORDER)
                 options.append(_Option(bits, search, predictor, lead, residuals[predictor]))
     return options
 
 
+def _matches(values: Array, setting: Setting, rows: Array, known: list[int]) -> list[_Option]:
+    """The option of repeating what went with a guide's value before, if that is often right."""
+    head = values[:_TRIAL_ROWS]
+
+    def hits(lead: int) -> int:
+        return np.count_nonzero(head == head[by_match(setting.guide(lead)[: len(head)])[:, 0]])
+
+    lead = max(known, key=hits, default=0)
+    if hits(lead) < np.count_nonzero(head[1:] == head[:-1]) + len(head) / 8:
+        return []
+    return [_Option(0, MATCH, NEAR, lead, values[rows] - values[setting.near(MATCH, lead)[rows, 0]])]
+
+
 def _method(option: _Option, setting: Setting, rows: Array, known: list[int], thorough: bool) -> Method:
-    near, residuals, typical = setting.searches[option.search](), option.residuals, _typical(option.residuals)
+    near, residuals = setting.near(option.search, option.lead), option.residuals
+    typical = _typical(residuals)
     ranked = []
     for distance in known:
         views = np.empty((len(VIEWS), len(rows)), np.int64)
         prediction.sample_views(setting.guide(distance), near, rows, views)
         bits, view = min((_bits(residuals, shown), view) for view, shown in enumerate(views))
         shift = typical - _typical(views[view if view != VALUE else prediction.STEP])
-        leads = option.predictor >= CARRIED and distance == option.lead
+        leads = (option.predictor >= CARRIED or option.search == MATCH) and distance == option.lead
         ranked.append(
             (-math.inf if leads else bits, Guide(distance, view, min(max(shift, -MAX_SHIFT), MAX_SHIFT)))
         )

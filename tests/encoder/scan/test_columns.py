@@ -140,3 +140,18 @@ def test_scattered_rows_name_the_price_of_their_order_and_any_order_saves_it():
 def test_a_survey_is_smaller_than_its_laz_file(shared):
     path = shared / "data/scans/autzen_trim.laz"
     assert len(o3d_nir.encode(path, effort="fast")) < 0.9 * path.stat().st_size
+
+
+def test_a_column_that_is_a_function_of_another_costs_its_table():
+    rng = np.random.default_rng(0)
+    first, table = rng.integers(0, 1500, 12_000), rng.integers(0, 1 << 16, 1500)
+    alone = size(sheet_of(**walk(12_000), first=first), Job(fitted=b""))
+    assert size(sheet_of(**walk(12_000), first=first, second=table[first]), Job(fitted=b"")) < alone + 5000
+
+
+def test_rows_that_recur_take_no_more_than_xz_does():
+    rng = np.random.default_rng(0)
+    distinct = rng.normal(size=(800, 6)).astype("f4")
+    table = distinct[(rng.integers(0, 700, (400, 1)) + np.arange(12)).ravel()]
+    sheet = sheet_of(**dict(zip((*AXES, "nx", "ny", "nz"), table.T.copy(), strict=True)))
+    assert size(sheet, Job(fitted=b"")) <= len(lzma.compress(table.tobytes(), preset=9))

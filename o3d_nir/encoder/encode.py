@@ -14,6 +14,7 @@ from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.rate import fit_budget
 from o3d_nir.encoder.result import Encoded
 from o3d_nir.encoder.routes import Gridded
+from o3d_nir.encoder.settled import TileOptions
 from o3d_nir.encoder.snapping import bound_error
 from o3d_nir.encoder.sorting import order_note
 from o3d_nir.encoder.table import Table, pick_models, prepare
@@ -28,6 +29,7 @@ def encode_cloud(cloud: Cloud, options: Options, progress: Progress = silent) ->
     """Apply the losses that the options name, code the rest exactly, and decode the result as a check."""
     _check_limits(cloud, options)
     table = prepare(cloud, options, progress)
+    table = replace(table, job=replace(table.job, paired=not isinstance(options, TileOptions)))
     notes = list(table.notes)
     budget = int(options.bpp * len(cloud) / 8) if options.bpp else 0
     data = _lossy_stream(table, options, budget, notes)

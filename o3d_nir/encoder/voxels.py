@@ -62,10 +62,11 @@ class Groups:
         return (means if values.dtype.kind == "f" else np.rint(means)).astype(values.dtype)
 
 
-def plan_chunks(voxels: Array, pitch: Pitch) -> tuple[list[Array], list[Part]]:
+def plan_chunks(voxels: Array, pitch: Pitch, paired: bool = True) -> tuple[list[Array], list[Part]]:
     """Each chunk, as indices into `voxels` and as a part. Their number depends on the cloud alone.
 
     Cuts fall between cells of `pitch` voxels. A few strays, too far away to share a box, are in no chunk.
+    Chunks are `paired` to keep two threads busy, which one tile among many need not do.
     """
     chunks = []
     pending = [np.arange(len(voxels))] if len(voxels) else []
@@ -75,6 +76,7 @@ def plan_chunks(voxels: Array, pitch: Pitch) -> tuple[list[Array], list[Part]]:
         axis = int(box.extent.argmax())
         if box.extent[axis] <= MAX_EXTENT:
             count = 1 if len(chosen) <= _ONE_CHUNK else 2 * math.ceil(len(chosen) / _PAIR_OF_CHUNKS)
+            count = count if paired else math.ceil(2 * len(chosen) / _PAIR_OF_CHUNKS)
             chunks += _divide(voxels, chosen, count, pitch)
         else:
             halves = _cut(voxels, chosen, axis, (box.low[axis] + box.high[axis]) // 2, pitch)

@@ -1,6 +1,5 @@
 """From a file or a cloud in memory to a stream: whole if it is small, and otherwise in tiles."""
 
-import io
 import time
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -13,7 +12,6 @@ import numpy as np
 from o3d_nir import formats
 from o3d_nir.bitstream.index import open_index
 from o3d_nir.bitstream.request import Request
-from o3d_nir.cloud import Cloud
 from o3d_nir.encoder.encode import encode_cloud
 from o3d_nir.encoder.options import Options
 from o3d_nir.files import PathLike, atomic_output, check_output, is_nir
@@ -33,14 +31,6 @@ Dtypes = Iterable[tuple[str, np.dtype]]
 def is_huge(rows: int, dtypes: Dtypes, options: Options) -> bool:
     """Whether a cloud is coded in tiles."""
     return rows > (options.tile_rows or _WHOLE_TILES * _tile_rows(dtypes))
-
-
-def encode_table(
-    cloud: Cloud, options: Options, progress: Progress = silent, pool: Workers = IN_PROCESS
-) -> tuple[bytes, Summary]:
-    file = io.BytesIO()
-    summary = encode_into(file, Table.of(cloud), options, progress, pool)
-    return file.getvalue(), summary
 
 
 def encode_path(

@@ -29,6 +29,7 @@ from o3d_nir.encoder.encode import encode_cloud
 from o3d_nir.encoder.grids import grid_of, suited_grid, voxel_side
 from o3d_nir.encoder.interface import UNIT_PITCH, Pitch
 from o3d_nir.encoder.options import Options
+from o3d_nir.encoder.settled import TileOptions
 from o3d_nir.encoder.table import left_out, pick_models, prepare
 from o3d_nir.errors import InputError
 from o3d_nir.formats.table import Table
@@ -71,7 +72,7 @@ class Tiler:
         options = self.options
         header = Stream.from_bytes(encode_cloud(self.table.head, options).data).header
         if options.effort == "fast" and not (options.moves_points or options.color_quality):
-            return self._encode_tiles(header, options, None, measure)
+            return self._encode_tiles(header, TileOptions(**vars(options)), None, measure)
         sample = self._sample()
         if needs_grid(options):
             options = replace(options, grid_size=voxel_side(sample, suited_grid(sample)[0]))

@@ -3,27 +3,24 @@
 If a change to the format fails a test here, change those pages and that decoder with it.
 """
 
-import lzma
-
 import numpy as np
 import pytest
 
 import o3d_nir
-from o3d_nir.bitstream import order, wire
-from o3d_nir.bitstream.columns import ColumnsModel
-from o3d_nir.bitstream.container import Header
+from o3d_nir.bitstream import order
 from o3d_nir.bitstream.grid import UNIT_GRID
 from o3d_nir.bitstream.multiscale.network import Network
 from o3d_nir.bitstream.weights import Weights
-from o3d_nir.cloud import AXES, CHANNELS, DTYPES, Cloud, Scaling, Source
+from o3d_nir.cloud import AXES, CHANNELS, Cloud, Scaling, Source
 from o3d_nir.encoder import voxels
 from o3d_nir.encoder.interface import Job
 from o3d_nir.encoder.multiscale_color import MultiscaleColorEncoder
 from o3d_nir.encoder.multiscale_geometry import MultiscaleGeometryEncoder
 from o3d_nir.encoder.routes import Gridded, Models
+from o3d_nir.encoder.scan.encoder import ScanEncoder
 
-from .second.coding import Reader
-from .second.container import LZMA2, File, read_column
+from .forced import header_of, on_voxels
+from .second.container import File
 
 
 def decoded_twice(cloud, **options):
@@ -108,7 +105,7 @@ def test_corrected_networks(ball, monkeypatch, size):
 
     monkeypatch.setattr(Network, "shipped", corrected)
     cloud = ball(4)
-    gridded = Gridded(cloud, Header(dict(cloud.dtypes), cloud.source), UNIT_GRID, lossy_color=True)
+    gridded = Gridded(cloud, header_of(cloud), UNIT_GRID, lossy_color=True)
     models, job = Models(MultiscaleGeometryEncoder(), MultiscaleColorEncoder()), Job(5, "fast")
     data = gridded.lossy(models, job).finish(models.color, job)[0]
     assert Cloud(File(data).table) == o3d_nir.decode(data)
@@ -145,32 +142,6 @@ def test_the_optional_fields_of_the_header(ball):
     assert (file.scaling, file.error_bound, file.losses) == ([*scaling.scale, *scaling.offset], 3, 4)
 
 
-def test_plain_columns_of_every_type(ball):
-    cloud, rng = ball(5).select(()), np.random.default_rng(0)
-    n = len(cloud)
-    noise = {
-        f"noise {dtype}": rng.integers(0, 256, n * dtype.itemsize, "u1").view(dtype) for dtype in DTYPES[:-1]
-    }
-    others = {
-        "label": rng.choice([-1.5, 2.25, np.nan], n),
-        "intensity": np.arange(n, dtype="i2") * -321,
-        "steps": (np.arange(n) // 5).astype("f4"),
-        "flag": rng.random(n) < 0.05,
-    }
-    cloud = cloud.with_fields(noise | others)
-    assert Cloud(decoded_twice(cloud).table) == cloud
-
-
-@pytest.mark.parametrize("mode", range(8))
-def test_each_mode_of_a_column(mode):
-    """The encoder seldom picks some of the modes, so this column is put together by hand."""
-    numbers = bytes([0, 1, 1, 0] if mode & 1 == 0 else [0, 2, 0, 1])
-    packed = wire.blob(lzma.compress(numbers, lzma.FORMAT_RAW, filters=LZMA2))
-    column = bytes([mode, 2, 0, 0, 1] if mode & 2 else [mode]) + (packed if mode & 4 else numbers)
-    (first,) = ColumnsModel(b"").decode(wire.blob(column), [np.dtype("u1")], 4)
-    assert first.tolist() == read_column(Reader(column), 4, 1).tolist() == [0, 1, 1, 0]
-
-
 @pytest.mark.parametrize("number", range(1, 14))
 def test_row_orders_with_a_repeated_row(ball, number):
     cloud = changed(ball(4).select(()), lambda v: v - 3)
@@ -178,7 +149,5 @@ def test_row_orders_with_a_repeated_row(ball, number):
     rng, positions = np.random.default_rng(0), cloud.stack(AXES).astype(np.int64)
     keys = rng.random(len(cloud)) if number == order.LISTED else order.sort_keys(number, positions)
     cloud = cloud.take(np.argsort(keys, kind="stable"))
-    gridded = Gridded(cloud, Header(dict(cloud.dtypes), cloud.source), UNIT_GRID, lossy_color=False)
-    layout = gridded.exact(MultiscaleGeometryEncoder(), Job(effort="fast"), keep_order=True)
-    file = File(layout.finish(MultiscaleColorEncoder(), Job())[0])
+    file = File(on_voxels(cloud, ScanEncoder()))
     assert (file.order, Cloud(file.table)) == (number, cloud)

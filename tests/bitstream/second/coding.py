@@ -33,6 +33,14 @@ def probability(logit):
     return sigmoid(logit * 128) >> 14
 
 
+def to_values(q, scale, dtype):
+    step, divisor, offset = map(float, scale)
+    values = (q * step + offset) / divisor
+    if dtype.kind == "f":
+        return values.clip(np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype)
+    return np.rint(values).clip(np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**62)).astype(dtype)
+
+
 class Reader:
     def __init__(self, data):
         self.rest = data

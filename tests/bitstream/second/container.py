@@ -1,29 +1,20 @@
-"""The file, its chunks, plain columns and row order, as docs/format.md gives them."""
+"""The file, its chunks and row order, as docs/format.md gives them."""
 
 import itertools
-import lzma
 import zlib
 from itertools import permutations
 
 import numpy as np
 
-from .coding import Reader
+from .coding import Reader, to_values
 from .color import Color
 from .geometry import Geometry
+from .scan import AXES, Scan
 
-AXES, CHANNELS = ["x", "y", "z"], ["red", "green", "blue"]
+CHANNELS = ["red", "green", "blue"]
 NAMES = [None, *AXES, *CHANNELS, "alpha", "nx", "ny", "nz", "intensity", "label", "classification"]
 TYPES = ["u1", "i1", "<u2", "<i2", "<u4", "<i4", "<u8", "<i8", "<f2", "<f4", "<f8", "?"]
-MODELS = {(0, "msg", 1): Geometry, (1, "msc", 1): Color, (2, "lzma", 1): bytes}
-LZMA2 = [{"id": lzma.FILTER_LZMA2, "dict_size": 4 << 20}]
-
-
-def to_values(q, scale, dtype):
-    step, divisor, offset = map(float, scale)
-    values = (q * step + offset) / divisor
-    if dtype.kind == "f":
-        return values.clip(np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype)
-    return np.rint(values).clip(np.iinfo(dtype).min, min(np.iinfo(dtype).max, 2**62)).astype(dtype)
+MODELS = {(0, "msg", 1): Geometry, (1, "msc", 1): Color, (2, "scan", 1): Scan}
 
 
 def to_voxels(values, scale):
@@ -94,16 +85,16 @@ class File:
         assert zlib.crc32(b"".join(payloads.values())) == head.crc()
         self.payloads.append(payloads)
 
-        columns = {}
+        columns, voxels = {}, None
         if 0 in payloads:
             voxels = self.models[0].decode(payloads[0], low, extent)
             for name, q, scale in zip(AXES, voxels.T, self.grid, strict=True):
                 columns[name] = to_values(q, scale, self.types[name])
         if 2 in payloads:
-            reader = Reader(payloads[2])
-            for name, dtype in (self.types | ({None: np.dtype("<u4")} if self.order == 1 else {})).items():
-                if name not in columns and not (1 in payloads and name in CHANNELS):
-                    columns[name] = read_column(Reader(reader.blob()), rows, dtype.itemsize).view(dtype)
+            given = [*columns, *(CHANNELS if 1 in payloads else [])]
+            types = {name: dtype for name, dtype in self.types.items() if name not in given}
+            places = {None: np.dtype("<i8")} if self.order == 1 else {}
+            columns |= self.models[2].decode(payloads[2], types | places, rows, voxels)
         if 1 in payloads:
             spread = slice(None)
             if 0 not in payloads:
@@ -132,23 +123,3 @@ def read_weave(head, body):
     numbers = (256 ** np.arange(len(planes)) @ planes).astype("<u4")
     assert (zlib.crc32(packed), zlib.crc32(numbers)) == (head.crc(), head.crc())
     return numbers.tolist()
-
-
-def read_column(reader, count, width):
-    mode = reader.uint()
-    if not mode & 2:
-        return read_numbers(reader, mode, count, width)
-    size = reader.uint()
-    distinct = read_numbers(reader, reader.uint(), size, width)
-    return distinct[read_numbers(reader, mode, count, 1 if size <= 2**8 else 2 if size <= 2**16 else 4)]
-
-
-def read_numbers(reader, mode, count, width):
-    if mode & 4:
-        planes = lzma.decompress(reader.blob(), lzma.FORMAT_RAW, filters=LZMA2)
-    else:
-        planes = reader.take(count * width)
-    numbers = np.frombuffer(planes, np.uint8).reshape(width, count).T.copy().view(f"<u{width}").ravel()
-    if not mode & 1:
-        return numbers
-    return np.cumsum(np.where(numbers % 2, ~(numbers // 2), numbers // 2), dtype=numbers.dtype)

@@ -57,11 +57,12 @@ class _Loader(yaml.SafeLoader):
     """YAML 1.1, which PyYAML follows, reads 1e-4 and 1.2e6 as text. PyYAML also lets a key be repeated."""
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node, seen = super().compose_mapping_node(anchor), []
-        for key, _ in node.value:
-            if key.value in seen:
+        node = super().compose_mapping_node(anchor)
+        seen: dict[str, Any] = {}
+        for key, value in node.value:
+            first = seen.setdefault(str(key.value), value)
+            if first is not value and repr(first) != repr(value):  # the host's configs repeat some alike
                 raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats the key {key.value}")
-            seen.append(key.value)
         return node
 
 

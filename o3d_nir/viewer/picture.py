@@ -52,7 +52,7 @@ class Panel:
 
 
 class Painter:
-    """Draws each layer through the camera, and with the size of point, that suit the scene's first."""
+    """Draws each layer through one camera, with the size of point that suits the first."""
 
     def __init__(self, scene: Scene, side: int, backend: Backend = "torch") -> None:
         self._camera, pixels_per_unit = _frame(scene, side * _OVERSAMPLING)

@@ -65,12 +65,8 @@ class Scene:
         return next((name for name in usual if self.layers[0].attributes[name].any()), HEIGHT)
 
     def body(self) -> Array:
-        """(m, 3) float64: the first layer less its far strays, which would push the rest out of sight."""
-        points = self.layers[0].points
-        low, high = np.quantile(points[:: len(points) // 100_000 + 1], (0.01, 0.99), axis=0)
-        margin = 0.2 * (high - low).max()
-        near = ((points >= low - margin) & (points <= high + margin)).all(axis=1)
-        return (points[near] if near.any() else points).astype(np.float64)
+        """(m, 3) float64: the layers less their far strays, which would push the rest out of sight."""
+        return np.concatenate([_without_strays(layer.points) for layer in self.layers], dtype=np.float64)
 
 
 def open_scene(
@@ -107,6 +103,13 @@ def compose(clouds: Sequence[tuple[str, Cloud]], up: Up | None = None, errors: b
             if found.colors is not None:
                 layer.attributes[COLOR_ERROR] = _float32(found.colors)
     return Scene(layers, origin, up)
+
+
+def _without_strays(points: Array) -> Array:
+    low, high = np.quantile(points[:: len(points) // 100_000 + 1], (0.01, 0.99), axis=0)
+    margin = 0.2 * (high - low).max()
+    near = ((points >= low - margin) & (points <= high + margin)).all(axis=1)
+    return points[near] if near.any() else points
 
 
 def _placed(name: str, cloud: Cloud) -> Cloud:

@@ -31,7 +31,7 @@ def exact_stream(
     streams = []
     if grid and len(cloud):
         gridded = Gridded(cloud, header, grid, lossy_color)
-        if gridded.on_grid.mean() > 0.5 and not _too_sparse(gridded):
+        if gridded.on_grid.mean() > 0.5 and _suits_an_octree(gridded, keep_order):
             streams.append(gridded.exact(models, exact_job, keep_order).finish(models.color, job)[0])
     if lossy_color and not streams:
         layout = Gridded(cloud, header, separating_grid(cloud), True).off_grid(models, exact_job)
@@ -44,9 +44,16 @@ def exact_stream(
     return min(streams, key=len)
 
 
-def _too_sparse(gridded: Gridded) -> bool:
-    """Whether most points stand alone for eight levels, where an octree takes long and gains little."""
-    return len(gridded.voxels) > 1000 and occupied(gridded.voxels, 8) > len(gridded.voxels) / 2
+def _suits_an_octree(gridded: Gridded, keep_order: bool) -> bool:
+    """An octree takes long where points stand alone, so there it is tried only if it may win."""
+    rows, voxels = len(gridded.cloud), gridded.voxels
+    if rows < LEAST_ROWS or occupied(voxels, 1) < 0.8 * rows:
+        return True
+    if occupied(voxels, 8) > rows / 2:
+        return False
+    # It gains about 3 bits on a sparse point, less than it costs to list an order that suits prediction.
+    listed = keep_order and not gridded.likely_orders
+    return not (listed and by_place(gridded.cloud)[1] < 4)
 
 
 def _in_best_order(cloud: Cloud, header: Header) -> Cloud:

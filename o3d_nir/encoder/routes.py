@@ -123,6 +123,11 @@ class Gridded:
         """Which rows lie exactly on their voxels."""
         return np.all([fits(scale, self.cloud[a]) for a, scale in zip(AXES, self.grid, strict=True)], axis=0)
 
+    @cached_property
+    def likely_orders(self) -> list[int]:
+        """The sorted orders that the first rows are in."""
+        return [one for one in order.SORTED if (np.diff(order.sort_keys(one, self.voxels[:256])) >= 0).all()]
+
     def exact(self, models: Models, job: Job, keep_order: bool) -> Layout:
         """Each voxel holds the first row that lies exactly on it."""
         groups = Groups.of(self.voxels, self.on_grid)
@@ -204,9 +209,8 @@ class Gridded:
         places = np.concatenate([piece.places for piece in pieces])
         if (np.diff(places) > 0).all():
             return order.STORED
-        for candidate in order.SORTED:
-            if (np.diff(order.sort_keys(candidate, self.voxels[:256])) >= 0).all():
-                keys = order.sort_keys(candidate, self.voxels)[places]
-                if (np.diff(places[np.argsort(keys, kind="stable")]) > 0).all():
-                    return candidate
+        for candidate in self.likely_orders:
+            keys = order.sort_keys(candidate, self.voxels)[places]
+            if (np.diff(places[np.argsort(keys, kind="stable")]) > 0).all():
+                return candidate
         return order.LISTED

@@ -231,12 +231,17 @@ def _match(source: _Points, target: _Points, ties: bool) -> _Match:
     distances = np.empty(len(source.positions))
     pairs = []
     widths = _SEARCH_WIDTHS if ties else (1,)
+    # A search that is told how far to look is up to twice as fast. The few that find nothing look again.
+    usual = np.quantile(target.tree.query(source.positions[:: len(distances) // 500 + 1])[0], 0.98)
+    searches = [(widths[0], 1.25 * usual + 1e-12), *((width, math.inf) for width in widths[1:] or widths)]
     for rows in _blocks(source):
-        for width in widths:
-            found, columns = target.tree.query(source.positions[rows], range(1, width + 1), workers=-1)
+        for width, reach in searches:
+            found, columns = target.tree.query(
+                source.positions[rows], range(1, width + 1), distance_upper_bound=reach, workers=-1
+            )
             distances[rows] = found[:, 0]
             tied = found <= found[:, :1] * (1 + 1e-9)
-            unfinished = tied[:, -1] & (width < widths[-1])
+            unfinished = (tied[:, -1] & (width < widths[-1])) | np.isinf(found[:, 0])
             tied[unfinished] = False
             row, rank = np.nonzero(tied)
             pairs.append(np.stack([rows[row], columns[row, rank]], dtype=np.int32))

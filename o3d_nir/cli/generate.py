@@ -136,9 +136,10 @@ def _views(args: Namespace, header: Header) -> tuple[list[Subject], list[Path]]:
     )
     if not any(len(subject.points) for subject in found):
         raise InputError(
-            f"frame {frame.name} has no usable object among its {len(frame.labels)} labels; --object picks any that has points"
+            f"frame {frame.name} has no usable object among its {len(frame.labels)} labels; "
+            "--object picks any that has points"
         )
-    views = [subjects.crop(subject, header.data.crop, size, None) for subject in found]
+    views = [subjects.crop(subject, header.data.crop, size) for subject in found]
     if viewpoint != staging.Viewpoint():
         for place, view in enumerate(views):
             inside = frame.labels[view.place].holds(frame.camera.to_camera(frame.scan.positions))
@@ -149,7 +150,7 @@ def _views(args: Namespace, header: Header) -> tuple[list[Subject], list[Path]]:
 
 
 def _frame(args: Namespace) -> tuple[Path | None, int]:
-    """The data set's folder and the frame's number. A scan that lies in KITTI's layout stands for its frame."""
+    """The data set's folder and the frame's number. A scan in KITTI's layout stands for its frame."""
     path = args.input
     if path.is_dir():
         if args.frame is None:

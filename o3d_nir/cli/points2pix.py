@@ -1,6 +1,5 @@
 """`o3d-nir points2pix`: what `o3d-nir run` does for Points2Pix, on machines that have no Open3D-ML."""
 
-import logging
 from argparse import ArgumentParser, Namespace
 
 from o3d_nir.cli import arguments
@@ -17,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from o3d_nir import config
+    from o3d_nir.cli.logs import printing_logs
     from o3d_nir.cli.waiting import progress_bars
     from o3d_nir.points2pix.evaluation import evaluate
     from o3d_nir.points2pix.experiment import Experiment
@@ -27,10 +27,7 @@ def run(args: Namespace) -> None:
     given = {key: value for key, value in named.items() if value}
     for key, value in (given | config.parse_overrides(args.set)).items():
         config.set_key(sections, key, value)
-    with progress_bars() as progress:
-        # Inside the bars' context, so that log lines appear above the bars.
-        logging.basicConfig(level=logging.WARNING, format="%(message)s", force=True)
-        logging.getLogger("o3d_nir").setLevel(logging.INFO)
+    with progress_bars() as progress, printing_logs():
         experiment = Experiment.from_config(sections, progress)
         if args.job == "train":
             train(experiment)

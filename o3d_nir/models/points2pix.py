@@ -12,9 +12,10 @@ from o3d_nir.host import BaseModel, Config, register
 from o3d_nir.networks.points2pix.gan import Batch, ConditionalGAN, Conditions
 from o3d_nir.points2pix import staging
 from o3d_nir.points2pix.checkpoints import Header
-from o3d_nir.points2pix.conditions import as_pictures
+from o3d_nir.points2pix.conditions import as_picture
 from o3d_nir.points2pix.examples import example
 from o3d_nir.points2pix.experiment import build_model
+from o3d_nir.points2pix.lens import Lens
 from o3d_nir.points2pix.subjects import crop
 from o3d_nir.samples import Sample, from_sample
 
@@ -29,7 +30,7 @@ class Points2Pix(ConditionalGAN, BaseModel):
     def __init__(
         self, device: str | None = None, mode: str | None = None, rank: int = 0, **keys: Any
     ) -> None:
-        """run_pipeline.py passes `device`, `mode` and `rank` to every model. Here the pipeline has the say."""
+        """run_pipeline.py passes `device`, `mode` and `rank` to every model. Here the pipeline decides."""
         if isinstance(keys.get("seed"), np.random.Generator):
             keys["seed"] = keys["seed"].bit_generator.seed_seq.entropy
         design, settings = build_model(keys)
@@ -41,7 +42,7 @@ class Points2Pix(ConditionalGAN, BaseModel):
     def preprocess(self, data: Any, attr: Any = None) -> Sample:
         """The crops of a frame from one of the object data sets, or of one object's cloud."""
         if isinstance(data, Mapping) and "objects" in data:
-            return {"crops": [crop(one, data["framing"], self.design.size, None) for one in data["objects"]]}
+            return {"crops": [crop(one, data["framing"], self.design.size) for one in data["objects"]]}
         if not self.header:
             raise InputError("a bare cloud is framed as a checkpoint says; use the pipeline's run_inference")
         (background,) = staging.backgrounds([], 1, self.design.size)
@@ -51,18 +52,22 @@ class Points2Pix(ConditionalGAN, BaseModel):
         """A preprocessed frame's objects as one batch. `forward` takes its `conditions`."""
         if not data["crops"]:
             raise InputError("the frame has no object that passes the data set's filters")
-        return default_collate([example(view, self.design, self.rng) for view in data["crops"]])
+        return default_collate(
+            [example(view, self.design, Lens.of(view, self.design), self.rng) for view in data["crops"]]
+        )
 
     def inference_begin(self, data: Any) -> None:
         self.inference_data = self.preprocess(data)
         self.inference_result: Sample = {"names": [], "images": []}
 
     def inference_preprocess(self) -> Conditions:
-        conditions = self.transform(self.inference_data).conditions
-        return Conditions(*(part.to(next(self.parameters()).device) for part in conditions))
+        return self.transform(self.inference_data).conditions.to(next(self.parameters()).device)
 
     def inference_end(self, inputs: Conditions, results: Tensor) -> bool:
         """Leave each object's name and uint8 picture in `inference_result`. One pass is enough."""
-        names = [view.name for view in self.inference_data["crops"]]
-        self.inference_result = {"names": names, "images": as_pictures(results, self.design.size)}
+        views = self.inference_data["crops"]
+        images = [
+            as_picture(one, Lens.of(view, self.design)) for one, view in zip(results, views, strict=True)
+        ]
+        self.inference_result = {"names": [view.name for view in views], "images": images}
         return True

@@ -60,7 +60,7 @@ class PointsToImage(BasePipeline):
             train(self._experiment(), partial(board, self))
 
     def run_test(self, detector: Detector | None = None) -> dict[str, Any]:
-        """Score `ckpt_path` or the latest checkpoint on the validation split, since the test has no labels."""
+        """Score `ckpt_path` or the latest checkpoint on the validation split: the test has no labels."""
         with log_file(self, "test"):
             return evaluate(self._experiment(), detector)
 

@@ -16,10 +16,11 @@ from safetensors.numpy import save
 
 from o3d_nir.errors import InputError
 from o3d_nir.points2pix.frames import Source
-from o3d_nir.points2pix.settings import Split
+from o3d_nir.points2pix.settings import DataSettings, Split
 from o3d_nir.points2pix.subjects import Subject, select, trimmed
 from o3d_nir.progress import Progress, silent
 
+_KEYS = "cut-with.json"
 _TEXTS = ("name", "kind")
 _ARRAYS = [field.name for field in fields(Subject) if field.name not in _TEXTS]
 
@@ -52,7 +53,7 @@ def cached(source: Source, split: Split, progress: Progress = silent) -> Subject
         for path in source.files(name)
     ]
     stamps = [(str(path), stat.st_size, stat.st_mtime_ns) for path, stat in stats]
-    keys = asdict(replace(settings, dataset_path=None, cache_dir="", crop=replace(settings.crop, seed=0)))
+    keys = _cutting_keys(settings)
     digest = hashlib.sha256(json.dumps([keys, names, stamps]).encode()).hexdigest()
     folder = Path(settings.cache_dir, f"{type(source).__name__}-{digest[:12]}", split)
     if not folder.is_dir():
@@ -61,12 +62,39 @@ def cached(source: Source, split: Split, progress: Progress = silent) -> Subject
             draft = Path(scratch, split)
             draft.mkdir()
             _fill(draft, source, split, progress)
+            (draft / _KEYS).write_text(json.dumps(keys))
             try:
                 draft.rename(folder)
             except OSError:
                 if not folder.is_dir():  # else another process has cut out the same objects
                     raise
     return Subjects(folder)
+
+
+def is_cache(folder: Path) -> bool:
+    return any(folder.glob(f"*/{_KEYS}"))
+
+
+def reopened(folder: Path, settings: DataSettings, split: Split) -> Subjects:
+    """A split's objects from a folder that `cached` made, perhaps on another machine."""
+    path = folder / split / _KEYS
+    try:
+        saved = dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is missing or damaged; copy the whole of the cache's folder") from error
+    for key, value in _cutting_keys(settings).items():
+        if saved.get(key) != value:
+            raise InputError(
+                f"{folder} was cut out with dataset.{key} {saved.get(key)}, not {value}; "
+                "set that key, or name the data set's own folder"
+            )
+    return Subjects(folder / split)
+
+
+def _cutting_keys(settings: DataSettings) -> dict[str, Any]:
+    """Those that decide what is cached, as JSON holds them."""
+    own = replace(settings, dataset_path=None, cache_dir="", crop=replace(settings.crop, seed=0))
+    return json.loads(json.dumps(asdict(own)))
 
 
 def _fill(folder: Path, source: Source, split: Split, progress: Progress) -> None:

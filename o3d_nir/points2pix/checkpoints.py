@@ -22,7 +22,9 @@ from o3d_nir.points2pix.settings import DataSettings
 
 _FREE_KEYS = (
     "model.lambda_l1",
-    "model.lambda_features",
+    "model.lambda_structure",
+    "model.lambda_gan",
+    "model.close_up",
     "model.background_weight",
     "model.projection.backend",
 )
@@ -75,7 +77,8 @@ class Checkpoint:
             for number, optimizer in enumerate(optimizers):
                 state = {}
                 for place, weights in enumerate(optimizer.param_groups[0]["params"]):
-                    own = _group(content, f"optimizer{number}.{place}")
+                    if not (own := _group(content, f"optimizer{number}.{place}")):
+                        continue  # the discriminator has none during the generator's head start
                     # The fused step walks raw memory, so each moment needs the layout of its weights.
                     moments = {
                         key: torch.empty_like(weights).copy_(own[key]) for key in ("exp_avg", "exp_avg_sq")

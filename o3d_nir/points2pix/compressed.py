@@ -13,7 +13,7 @@ from o3d_nir.progress import Progress
 def recut(
     source: Source, subjects: Sequence[Subject], voxel_size: float, progress: Progress
 ) -> tuple[list[Subject], float]:
-    """Each object with the decoded points that lie in its box, and the streams' bits per point of the scans."""
+    """Each object with the decoded points in its box, and the streams' bits per point of the scans."""
     decoded: list[Subject] = []
     bits = points = 0
     for name, group in groupby(subjects, lambda subject: subject.frame):

@@ -1,7 +1,6 @@
 """The generator's three conditions (section 3.1), from a cropped object."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -11,7 +10,8 @@ from torch.utils.data import default_collate
 from o3d_nir.cloud import Array
 from o3d_nir.networks.points2pix.design import Design
 from o3d_nir.networks.points2pix.gan import ConditionalGAN, Conditions
-from o3d_nir.points2pix.subjects import Subject, resized
+from o3d_nir.points2pix.lens import Lens
+from o3d_nir.points2pix.subjects import Subject
 from o3d_nir.rendering import rasterize
 from o3d_nir.rendering.raster import ONE_PIXEL
 
@@ -25,11 +25,11 @@ def sampled_points(points: Array, count: int, rng: np.random.Generator) -> Array
     return scaled[np.resize(rng.permutation(len(points)), count)].astype(np.float32)
 
 
-def projection(subject: Subject, design: Design, side: int) -> Array:
+def projection(subject: Subject, design: Design, lens: Lens) -> Tensor:
     """c2, by Eq. 7 and 8: (side, side, 3) float32, with radial depth in green and reflectance in blue."""
     own, points = design.projection, subject.points
-    camera = subject.camera.window(0, 0, design.size, side)
-    radius = np.clip(camera.intrinsics[1, 1] * math.radians(own.point_radius), ONE_PIXEL, side / 16)
+    camera = lens.camera(subject.camera)
+    radius = np.clip(camera.intrinsics[1, 1] * math.radians(own.point_radius), ONE_PIXEL, lens.side / 16)
     shown = rasterize(points, camera, float(radius), own.backend, own.min_depth, own.max_depth)
     depth = np.linalg.norm(points, axis=1)
     green = (
@@ -43,53 +43,50 @@ def projection(subject: Subject, design: Design, side: int) -> Array:
         colors[:-1, 2] = subject.reflectance
     if own.height:
         colors[:-1, 0] = ((points[:, 1].max() - points[:, 1]) / own.height).clip(0, 1)
-    return colors.take(shown, axis=0)
+    return torch.from_numpy(colors.take(shown, axis=0))
 
 
-def border(picture: Array, design: Design, side: int) -> Array:
+def border(picture: Array, design: Design, lens: Lens) -> Tensor:
     """c3: (side, side, 3) float32. The inside is blacked out before it could be resampled into the border."""
     frame = picture.copy()
     frame[design.border : -design.border, design.border : -design.border] = 0
-    return resized(frame, side) / np.float32(255)
+    return lens.inward(frame)
 
 
-def overlaid(projected: Array, frame: Array) -> Array:
+def overlaid(projected: Tensor, frame: Tensor) -> Tensor:
     """c2 drawn over c3."""
-    return np.where(projected[:, :, 1:2] > 0, projected, frame)
+    return torch.where(projected[:, :, 1:2] > 0, projected, frame)
 
 
 def conditions(
-    subject: Subject, design: Design, rng: np.random.Generator, projected: Subject | None = None
+    subject: Subject, design: Design, lens: Lens, rng: np.random.Generator, projected: Subject | None = None
 ) -> Conditions:
     """One example, with no batch axis. `projected` stands in for the subject in c2 alone, as in Fig. 7."""
-    side = design.resolution
-    parts = projection(projected or subject, design, side), border(subject.picture, design, side)
-    image = overlaid(*parts) if design.overlay else np.concatenate(parts, 2)
-    points = sampled_points(subject.points, design.num_points, rng)
-    return Conditions(torch.from_numpy(points), torch.from_numpy(image).permute(2, 0, 1))
+    parts = projection(projected or subject, design, lens), border(subject.picture, design, lens)
+    points = torch.from_numpy(sampled_points(subject.points, design.num_points, rng))
+    return Conditions(points, overlaid(*parts) if design.overlay else torch.cat(parts, 2))
 
 
 def bare(subject: Subject, design: Design) -> Array:
     """c2 over c3, as a (size, size, 3) uint8 picture."""
-    parts = projection(subject, design, design.size), border(subject.picture, design, design.size)
-    return np.rint(overlaid(*parts) * 255).astype(np.uint8)
+    lens = Lens.plain(design.size, design.size)
+    return lens.outward(overlaid(projection(subject, design, lens), border(subject.picture, design, lens)))
 
 
 def generate(
     network: ConditionalGAN, subject: Subject, seed: int = 0, projected: Subject | None = None
 ) -> Array:
     """A (size, size, 3) uint8 picture of a cropped object. `seed` draws c1 and the dropout."""
-    batch = default_collate([conditions(subject, network.design, np.random.default_rng(seed), projected)])
-    device = next(network.parameters()).device
+    lens, device = Lens.of(projected or subject, network.design), next(network.parameters()).device
+    given = conditions(subject, network.design, lens, np.random.default_rng(seed), projected)
     was_training = network.training
     with torch.no_grad(), torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(seed)
-        results = network.eval()(Conditions(*(part.to(device) for part in batch)))
+        (result,) = network.eval()(default_collate([given]).to(device))
     network.train(was_training)
-    return as_pictures(results, network.design.size)[0]
+    return as_picture(result, lens)
 
 
-def as_pictures(results: Tensor, size: int) -> Sequence[Array]:
-    """The generator's output as (size, size, 3) uint8 pictures."""
-    levels = ((results.detach() + 1) * 127.5).round().to("cpu", torch.uint8)
-    return [resized(picture.permute(1, 2, 0).contiguous().numpy(), size) for picture in levels]
+def as_picture(result: Tensor, lens: Lens) -> Array:
+    """One of the generator's outputs as a (size, size, 3) uint8 picture."""
+    return lens.outward((result.detach().cpu() + 1) / 2)

@@ -42,7 +42,7 @@ _RESNET_NAMES = {
     r"\.downsample\.0\.": ".shortcut.convolution.",
     r"\.downsample\.1\.": ".shortcut.normalization.",
 }
-"""From timm's names to those of transformers' own ResNet. timm needs torchvision, which torch's CPU build lacks."""
+"""From timm's names to those of transformers' own ResNet, since timm needs torchvision."""
 
 
 class Detection(NamedTuple):
@@ -61,17 +61,21 @@ class Detector(Protocol):
 
 
 class Detr:
-    """DETR with a ResNet-50, through transformers. It runs in float32, so that scores compare across machines."""
+    """DETR with a ResNet-50, through transformers. It runs in float32, so that machines agree."""
 
     def __init__(self, settings: DetectorSettings, device: torch.device) -> None:
         try:
             from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
         except ImportError:
             raise UsageError("scoring needs a detector: pip install 'o3d-nir[detector]'") from None
+
+        class Model(DetrForObjectDetection):
+            _keys_to_ignore_on_load_unexpected = ("num_batches_tracked",)  # or each load prints a report
+
         try:
             keys, _ = DetrConfig.get_config_dict(settings.model)
             backbone = ResNetConfig(out_features=["stage4"])
-            model, report = DetrForObjectDetection.from_pretrained(
+            model, report = Model.from_pretrained(
                 settings.model,
                 config=DetrConfig(**{**keys, "backbone": None, "backbone_config": backbone}),
                 key_mapping=_RESNET_NAMES,

@@ -11,10 +11,11 @@ from o3d_nir.cloud import Array
 from o3d_nir.networks.points2pix.design import Design
 from o3d_nir.networks.points2pix.gan import Batch
 from o3d_nir.points2pix.conditions import conditions
+from o3d_nir.points2pix.lens import Lens
 from o3d_nir.points2pix.settings import Augmentation, Framing
-from o3d_nir.points2pix.subjects import Subject, crop, mirrored, resized
+from o3d_nir.points2pix.subjects import Subject, crop, mirrored
 
-_BOX_MARGIN = 0.05
+_BOX_MARGIN = 0.08
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,11 @@ class Examples(Dataset[Batch]):
 
     def __getitem__(self, key: tuple[int, int]) -> Batch:
         rng, most = np.random.default_rng([self.seed, *key]), self.augmentation
-        squeeze = (1 + most.stretch) ** rng.uniform(-1, 1)
-        view = crop(self.subjects[key[1]], self.framing, self.design.size, rng, squeeze)
+        chance = rng.random(3)
+        view = crop(self.subjects[key[1]], self.framing, self.design.size, chance)
+        if rng.random() < most.transplant:
+            other = self.subjects[rng.integers(len(self.subjects))]  # framed alike, so that it gets covered
+            view = _transplanted(view, crop(other, self.framing, self.design.size, chance).picture)
         if most.flip and rng.random() < 0.5:
             view = mirrored(view)
         kept = rng.random(len(view.points)) >= rng.uniform(0, most.thinning)
@@ -42,19 +46,28 @@ class Examples(Dataset[Batch]):
             points=view.points[kept],
             reflectance=(view.reflectance[kept] * gain).clip(0, 1),
         )
-        return example(view, self.design, rng)
+        lens = Lens.of(view, self.design, most.slip * rng.uniform(-1, 1, (2, 2)))
+        return example(view, self.design, lens, rng)
 
 
-def example(view: Subject, design: Design, rng: np.random.Generator) -> Batch:
+def example(view: Subject, design: Design, lens: Lens, rng: np.random.Generator) -> Batch:
     """A cropped object's conditions and target, with no batch axis."""
-    side = design.resolution
-    target = torch.from_numpy(resized(view.picture, side)).permute(2, 0, 1) / 127.5 - 1
-    box = view.box * side / design.size
-    margin = _BOX_MARGIN * (box[2:] - box[:2]).max() * np.array([-1, -1, 1, 1])
-    left, top, right, bottom = np.rint(box + margin).clip(0).astype(int)
-    inside = torch.zeros(1, side, side, dtype=torch.bool)
-    inside[:, top:bottom, left:right] = True
-    return Batch(conditions(view, design, rng), target, inside)
+    box = torch.tensor(lens.box(_widened(view.box)) * 2 / lens.side - 1, dtype=torch.float32)
+    return Batch(conditions(view, design, lens, rng), lens.inward(view.picture) * 2 - 1, box)
+
+
+def _widened(box: Array) -> Array:
+    return box + _BOX_MARGIN * (box[2:] - box[:2]).max() * np.array([-1, -1, 1, 1])
+
+
+def _transplanted(view: Subject, scene: Array) -> Subject:
+    """The object's box, faded into another crop."""
+    box, places = view.box.reshape(2, 2, 1), np.arange(len(scene)) + 0.5
+    fade = _BOX_MARGIN * (box[1] - box[0]).max()
+    ramps = (np.minimum(places - box[0], box[1] - places) / fade + 1).clip(0, 1)
+    across, down = np.rint(16 * ramps).astype(np.uint16)
+    own = np.outer(down, across.repeat(3)).reshape(scene.shape)  # in 256ths
+    return replace(view, picture=((own * view.picture + (256 - own) * scene) >> 8).astype(np.uint8))
 
 
 def _relit(picture: Array, most: float, rng: np.random.Generator) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, Self
 from o3d_nir.config import Keys, build, check_keys
 from o3d_nir.networks.points2pix.design import Design
 from o3d_nir.networks.points2pix.gan import ConditionalGAN
-from o3d_nir.points2pix.cache import Subjects, cached
+from o3d_nir.points2pix.cache import Subjects, cached, is_cache, reopened
 from o3d_nir.points2pix.checkpoints import Checkpoint
 from o3d_nir.points2pix.frames import Source
 from o3d_nir.points2pix.kitti import Kitti
@@ -52,8 +52,8 @@ class Experiment:
 
     def subjects(self, split: Split) -> Subjects:
         """`dataset_path` may also name a folder of the cache, which needs none of the frames."""
-        if self.data.dataset_path and any(Path(self.data.dataset_path).glob("*/*-*.safetensors")):
-            return Subjects(Path(self.data.dataset_path, split))
+        if self.data.dataset_path and is_cache(folder := Path(self.data.dataset_path).expanduser()):
+            return reopened(folder, self.data, split)
         return cached(self.source(), split, self.progress)
 
     def checkpoint(self) -> Checkpoint:

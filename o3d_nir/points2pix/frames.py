@@ -19,7 +19,7 @@ _REFLECTANCE_FIELDS = ("intensity", "reflectance", "scalar_intensity", "i")
 
 @dataclass(frozen=True, eq=False)
 class Label:
-    """`box` is left, top, right, bottom in pixels. The 3D box is in the camera's frame, with `axes` as rows."""
+    """`box` is left, top, right, bottom in pixels. The 3D box is in the camera's frame; `axes` are rows."""
 
     kind: str
     box: Array

@@ -75,13 +75,18 @@ class ModelSettings:
 
 @dataclass(frozen=True)
 class Augmentation:
-    """The most by which a training crop is changed. `thinning` is the share of its points that may go."""
+    """The most by which a training crop is changed.
+
+    `thinning` is the share of its points that may go, and `slip` the error of the lens. `transplant` is the
+    chance that the object gets another's surroundings, so that it cannot be recognised by its border.
+    """
 
     flip: bool = False
-    stretch: Share = 0.0
     color: Share = 0.0
     reflectance: Share = 0.0
     thinning: Share = 0.0
+    transplant: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    slip: Annotated[float, Meta(ge=0, le=0.25)] = 0.0
 
 
 @dataclass(frozen=True)
@@ -127,7 +132,7 @@ class RunSettings:
     num_workers: Natural = 0
     save_ckpt_freq: Count = 5
     mixed_precision: bool = True
-    optimizer: Optimizer = Optimizer()
+    optimizer: Optimizer = Optimizer()  # noqa: RUF009 (it is frozen)
     augmentation: Augmentation = Augmentation()
     detector: DetectorSettings = DetectorSettings()
     scoring: Scoring = Scoring()

@@ -80,31 +80,31 @@ def trimmed(subject: Subject, framing: Framing) -> Subject:
     return _moved(subject, subject.picture[top:bottom, left:right], (left, top), np.ones(2))
 
 
-def crop(
-    subject: Subject, framing: Framing, size: int, rng: np.random.Generator | None, squeeze: float = 1.0
-) -> Subject:
-    """The object in a square of `size` pixels, black beyond the photograph. No `rng` gives the middle choice.
+def crop(subject: Subject, framing: Framing, size: int, chance: Array | float = 0.5) -> Subject:
+    """The object in a square of `size` pixels, black beyond the photograph.
 
-    A `squeeze` below 1 narrows the object, in the picture and in space.
+    `chance` picks the side and the two shifts, each from the framing's least at 0 to its most at 1.
     """
-    chance = np.full(3, 0.5) if rng is None else rng.random(3)
-    side = crop_side(subject.box, framing, chance[0])
+    chance = np.broadcast_to(chance, 3)
+    side = max(round(crop_side(subject.box, framing, chance[0])), 1)
     centre = subject.box.reshape(2, 2).mean(0) + (2 * chance[1:] - 1) * framing.shift * side
-    sides = np.rint(side * np.array([min(1 / squeeze, 1), min(squeeze, 1)])).clip(1).astype(int)
-    corner = np.rint(centre - sides / 2).astype(int)
-    window = np.zeros((sides[1], sides[0], 3), np.uint8)
+    corner = np.rint(centre - side / 2).astype(int)
+    window = np.zeros((side, side, 3), np.uint8)
     (left, top), (x, y) = corner.clip(0), (-corner).clip(0)
-    right, bottom = (corner + sides).clip(0)
+    right, bottom = (corner + side).clip(0)
     part = subject.picture[top:bottom, left:right]
     window[y : y + part.shape[0], x : x + part.shape[1]] = part
-    moved = _moved(subject, resized(window, size), corner, size / sides)
+    moved = _moved(subject, resized(window, size), corner, np.full(2, size / side))
     return replace(moved, box=moved.box.clip(0, size))
 
 
 def scored_crop(subject: Subject, framing: Framing, size: int) -> Subject:
     """The crop that the framing's seed draws for this object, whichever others are scored with it."""
     return crop(
-        subject, framing, size, np.random.default_rng([framing.seed, int(subject.frame), subject.place])
+        subject,
+        framing,
+        size,
+        np.random.default_rng([framing.seed, int(subject.frame), subject.place]).random(3),
     )
 
 
@@ -129,14 +129,14 @@ def crop_side(box: Array, framing: Framing, chance: float) -> float:
 
 
 def _moved(subject: Subject, picture: Array, corner: Array | tuple[int, int], zoom: Array) -> Subject:
-    """The subject in a `picture` whose pixels are `(old - corner) * zoom`. The camera's pixels stay square."""
+    """The subject in a `picture` whose pixels are `(old - corner) * zoom`. A mirror turns its points too."""
     change = np.diag([*zoom, 1.0])
     change[:2, 2] = -zoom * corner
-    widening = np.array([zoom[0] / zoom[1], 1, 1], np.float32)
+    mirror = np.array([np.sign(zoom[0]), 1, 1], np.float32)
     return replace(
         subject,
         picture=picture,
         box=np.sort((subject.box.reshape(2, 2) - corner) * zoom, axis=0).ravel(),
-        intrinsics=change @ subject.intrinsics / widening,
-        points=subject.points * widening,
+        intrinsics=change @ subject.intrinsics / mirror,
+        points=subject.points * mirror,
     )

@@ -30,7 +30,7 @@ _SHEET_COLUMNS = 8
 
 
 def train(experiment: Experiment, board: Callable[[], SummaryWriter] | None = None) -> None:
-    """Train to `max_epochs`, from the latest checkpoint if there is one. A resumed run ends as a whole one does.
+    """Train to `max_epochs`, from the latest checkpoint if any. A resumed run ends as a whole one does.
 
     Under torchrun each process takes `batch_size` objects a step, and the first alone writes.
     """
@@ -99,7 +99,7 @@ def _start(experiment: Experiment) -> checkpoints.Checkpoint | None:
 
 @contextmanager
 def _processes(device: torch.device) -> Iterator[tuple[torch.device, int, int]]:
-    """This process's device and rank, and the number of processes. Open3D-ML's script brings its own group."""
+    """This process's device and rank, and the number of processes. run_pipeline.py brings its own group."""
     with ExitStack() as stack:
         launched = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized()
         if device.type == "cuda":
@@ -117,7 +117,7 @@ def _processes(device: torch.device) -> Iterator[tuple[torch.device, int, int]]:
 def _keys(
     count: int, epochs: range, shape: tuple[int, int, int], rank: int, seed: int
 ) -> Iterator[list[tuple[int, int]]]:
-    """One process's batches. An epoch has `shape` steps, processes and examples, and wraps round to fill them."""
+    """One process's batches. An epoch wraps round to fill `shape`: steps, processes and examples."""
     for epoch in epochs:
         order = np.resize(np.random.default_rng([seed, epoch]).permutation(count), shape)
         for batch in order[:, rank]:

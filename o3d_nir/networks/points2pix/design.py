@@ -1,4 +1,4 @@
-"""The `model` section of a config. The defaults are the paper's for KITTI, or pix2pix's where it is silent."""
+"""The `model` section of a config. The defaults are the paper's for KITTI, or else pix2pix's."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -12,7 +12,8 @@ Count = Annotated[int, Meta(ge=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Weight = Annotated[float, Meta(ge=0, le=1e9)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
-Norm = Literal["batch", "instance", "none"]
+Side = Annotated[int, Meta(ge=32, le=4096)]
+Norm = Literal["batch", "instance", "spectral", "none"]
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,15 @@ class Projection:
 
 @dataclass(frozen=True)
 class GeneratorDesign:
-    """One width a level, from the finest. The first `refined` levels get another convolution on the way up."""
+    """One width a level, from the finest. The first `refined` get another convolution on the way up.
+
+    Instance normalisation is what pix2pix's batch normalisation comes to, with its batches of one picture.
+    """
 
     widths: Annotated[tuple[Count, ...], Meta(min_length=3)] = (64, 128, 256, 512, 512, 512, 512, 512)
     refined: Annotated[int, Meta(ge=0)] = 0
-    norm: Norm = "batch"
+    upsampling: Literal["transposed", "bilinear"] = "transposed"
+    norm: Norm = "instance"
     dropout: Share = 0.5
     pointnet: Annotated[tuple[Count, ...], Meta(min_length=2)] = (64, 128, 1024)
 
@@ -54,18 +59,26 @@ class DiscriminatorDesign:
 
 @dataclass(frozen=True)
 class Design:
-    """`overlay` combines c2 and c3 in one picture, as the paper does; otherwise each has three channels."""
+    """`overlay` combines c2 and c3 in one picture, as the paper does; otherwise each has three channels.
+
+    `focus` is the share of each side of the networks' picture that the projected points fill. With
+    `close_up`, the discriminator and the structure loss see only the object's box, at that height and width.
+    `background_weight` scales L1 outside that box. `average` is the memory of the averaged generator.
+    """
 
     variant: Literal["full", "unet", "pointnet"] = "full"
     size: Annotated[int, Meta(ge=1, le=4096)] = 256
     border: Count = 15
     num_points: Annotated[int, Meta(ge=1, le=1 << 20)] = 1024
     overlay: bool = True
+    focus: Share = 0.0
     projection: Projection = Projection()
     generator: GeneratorDesign = GeneratorDesign()
     discriminator: DiscriminatorDesign = DiscriminatorDesign()
     lambda_l1: Weight = 100.0
-    lambda_features: Weight = 0.0
+    lambda_gan: Weight = 1.0
+    lambda_structure: Weight = 0.0
+    close_up: tuple[Side, Side] | None = None
     background_weight: Weight = 1.0
     average: Share = 0.0
 

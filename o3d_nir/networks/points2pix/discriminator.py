@@ -1,10 +1,9 @@
 """The five-layer PatchGAN of section 3.2."""
 
-import torch
 from torch import Tensor, nn
 
-from o3d_nir.networks.points2pix.design import Design
-from o3d_nir.networks.points2pix.layers import block, initialized
+from o3d_nir.networks.points2pix.design import Design, Norm
+from o3d_nir.networks.points2pix.layers import block
 
 
 class PatchGAN(nn.Module):
@@ -14,27 +13,19 @@ class PatchGAN(nn.Module):
         super().__init__()
         own = design.discriminator
         first, second, third, fourth = own.widths
-        self.conditional = own.conditional
-        self.layers = nn.ModuleList(
-            [
-                block(nn.Conv2d(3 + design.channels * own.conditional, first, 4, 2, 1), "none", 0.2),
-                block(nn.Conv2d(first, second, 4, 2, 1), own.norm, 0.2),
-                block(nn.Conv2d(second, third, 4, 2, 1), own.norm, 0.2),
-                block(nn.Conv2d(third, fourth, 4, 1, 1), own.norm, 0.2),
-                initialized(nn.Conv2d(fourth, 1, 4, 1, 1)),
-            ]
+        outer: Norm = "spectral" if own.norm == "spectral" else "none"
+        self.layers = nn.Sequential(
+            block(nn.Conv2d(3 + design.channels * own.conditional, first, 4, 2, 1), outer, 0.2),
+            block(nn.Conv2d(first, second, 4, 2, 1), own.norm, 0.2),
+            block(nn.Conv2d(second, third, 4, 2, 1), own.norm, 0.2),
+            block(nn.Conv2d(third, fourth, 4, 1, 1), own.norm, 0.2),
+            block(nn.Conv2d(fourth, 1, 4, 1, 1), outer, 0)[0],
         )
 
-    def forward(self, image: Tensor, *pictures: Tensor) -> list[list[Tensor]]:
-        """For each batch of pictures, every layer's output. The last is the logits.
+    def forward(self, *batches: Tensor) -> list[Tensor]:
+        """The logits of each batch of pictures.
 
         Real and generated pictures come in one call, as DistributedDataParallel needs, but pass apart, so
         that batch normalisation does not mix them.
         """
-        judged = []
-        for picture in pictures:
-            outputs = [torch.cat([image, picture], 1) if self.conditional else picture]
-            for layer in self.layers:
-                outputs.append(layer(outputs[-1]))
-            judged.append(outputs[1:])
-        return judged
+        return [self.layers(batch) for batch in batches]

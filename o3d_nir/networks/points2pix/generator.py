@@ -29,9 +29,13 @@ class Generator(nn.Module):
         width = (widths[inner] if self.down else 0) + (own.pointnet[-1] if self.pointnet else 0)
         for level in reversed(range(inner)):
             out = widths[level]
-            # From a single pixel, only the middle of a 4x4 kernel would be used.
-            shape = (2, 2, 0) if level == inner - 1 else (4, 2, 1)
-            layers = block(nn.ConvTranspose2d(width, out, *shape), own.norm, 0)
+            if level == inner - 1:  # from a single pixel, only the middle of a 4x4 kernel would be used
+                layers = block(nn.ConvTranspose2d(width, out, 2, 2), own.norm, 0)
+            elif own.upsampling == "transposed":
+                layers = block(nn.ConvTranspose2d(width, out, 4, 2, 1), own.norm, 0)
+            else:
+                layers = block(nn.Conv2d(width, out, 3, 1, 1), own.norm, 0)
+                layers.append(nn.Upsample(scale_factor=2, mode="bilinear"))
             if level < own.refined:
                 layers += block(nn.Conv2d(out, out, 3, 1, 1), own.norm, 0)
             self.up.append(layers)
@@ -39,8 +43,8 @@ class Generator(nn.Module):
         self.paint = initialized(nn.ConvTranspose2d(width, 3, 4, 2, 1))
 
     def forward(self, points: Tensor, image: Tensor) -> Tensor:
-        """(batch, 3, side, side) in -1 to 1. Dropout is the noise z, so it acts outside training too."""
-        skips = []
+        """(batch, side, side, 3) in -1 to 1. Dropout is the noise z, so it acts outside training too."""
+        skips, image = [], image.permute(0, 3, 1, 2)
         for layer in self.down:
             image = layer(image)
             skips.append(image)
@@ -54,4 +58,5 @@ class Generator(nn.Module):
                 features = functional.dropout(features, self.dropout)
             if skips:
                 features = torch.cat([features, skips.pop()], 1)
-        return self.paint(features).float().tanh()
+        # This is tanh, which torch computes several times more slowly on a CPU.
+        return 2 * (2 * self.paint(features).permute(0, 2, 3, 1).float()).sigmoid() - 1

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.parametrizations import spectral_norm
 
 from o3d_nir.networks.points2pix.design import Norm
 
@@ -19,7 +20,9 @@ class InstanceNorm(nn.BatchNorm2d):
 def block(convolution: nn.Conv2d | nn.ConvTranspose2d, norm: Norm, slope: float) -> nn.Sequential:
     """A convolution, its normalisation, and a ReLU that leaks by `slope`."""
     layers: list[nn.Module] = [initialized(convolution)]
-    if norm != "none":
+    if norm == "spectral":
+        spectral_norm(convolution)
+    elif norm != "none":
         convolution.bias = None
         width = convolution.out_channels
         layers.append(nn.BatchNorm2d(width) if norm == "batch" else InstanceNorm(width))

@@ -5,7 +5,7 @@ from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from o3d_nir.networks.fitting import has_bfloat16
-from o3d_nir.networks.points2pix.gan import Batch, ConditionalGAN, Conditions, Optimizer, discriminator_loss
+from o3d_nir.networks.points2pix.gan import Batch, ConditionalGAN, Optimizer, discriminator_loss
 
 
 class Trainer:
@@ -22,33 +22,29 @@ class Trainer:
 
     def step(self, batch: Batch, done: int, steps: int) -> dict[str, Tensor]:
         """Take the step that follows `done` others, of `steps` in all. Returns its losses."""
-        batch = self._placed(batch)
+        batch = Batch(batch.conditions.to(self.device), *(part.to(self.device) for part in batch[1:]))
         self._set_rates(1 - done / steps)
-        for_generator, for_discriminator = self.optimizers
+        network, (for_generator, for_discriminator) = self.network, self.optimizers
         with self._precision():
             pictures = self.generator(*batch.conditions)
-            real, fake = self.discriminator(batch.conditions.image, batch.target, pictures.detach())
-        judging = discriminator_loss(real[-1], fake[-1])
-        _descend(for_discriminator, judging)
+        adversarial, judging = done >= self.settings.head_start * steps, {}
+        if adversarial:
+            with self._precision():
+                real, fake = network.judged(batch.target, batch), network.judged(pictures.detach(), batch)
+                judging["discriminator"] = discriminator_loss(*self.discriminator(real, fake))
+            _descend(for_discriminator, judging["discriminator"])
 
-        self.network.discriminator.requires_grad_(False)
+        network.discriminator.requires_grad_(False)
         with self._precision():
-            losses = self.network.get_loss(pictures, batch, real)
+            losses = network.get_loss(pictures, batch, adversarial)
         _descend(for_generator, torch.stack(list(losses.values())).sum())
-        self.network.discriminator.requires_grad_(True)
+        network.discriminator.requires_grad_(True)
 
         self._average(done)
-        return {name: loss.detach() for name, loss in {**losses, "discriminator": judging}.items()}
+        return {name: loss.detach() for name, loss in (losses | judging).items()}
 
     def _precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.halved)
-
-    def _placed(self, batch: Batch) -> Batch:
-        image, target, inside = (
-            tensor.to(self.device, memory_format=torch.channels_last)
-            for tensor in (batch.conditions.image, batch.target, batch.inside)
-        )
-        return Batch(Conditions(batch.conditions.points.to(self.device), image), target, inside)
 
     def _set_rates(self, left: float) -> None:
         share = left / self.settings.decay if left < self.settings.decay else 1

@@ -7,7 +7,7 @@ dataset:
 model:
   name: Points2Pix
   overlay: false
-  focus: 0.6
+  focus: 0.72
   close_up: [48, 64]
   projection: {relative_depth: 2.5, height: 2.0, point_radius: 0.22}
   generator: {widths: [16, 48, 64, 96, 96, 96, 96], refined: 3, norm: batch, dropout: 0.2, pointnet: [16, 32, 64]}

@@ -16,6 +16,7 @@ from torch.nn.functional import embedding_bag
 
 from o3d_nir.cloud import Array
 from o3d_nir.networks.points2pix.design import Design
+from o3d_nir.points2pix.settings import MOST_SLIP
 from o3d_nir.points2pix.subjects import Subject
 from o3d_nir.rendering import Camera
 
@@ -51,7 +52,8 @@ class Lens:
         pixels = subject.camera.project(points).clip(0, size)
         box = np.stack([pixels.min(0), pixels.max(0)])
         sides = np.maximum(box[1] - box[0], _LEAST * size)
-        low, high = box.mean(0) + sides * (np.array([[-0.5], [0.5]]) + slip)
+        # With room for any slip, so that no point falls in a margin. A missed roof fits too.
+        low, high = box.mean(0) + sides * (np.array([[-1], [1]]) * (0.5 + MOST_SLIP) + slip)
         margin = (1 - design.focus) / 2
         # A margin is never enlarged more than the middle is, so it may reach beyond the crop.
         reach = (high - low) * margin / design.focus

@@ -12,6 +12,8 @@ from o3d_nir.networks.points2pix.gan import Optimizer
 Split = Literal["train", "val"]
 Natural = Annotated[int, Meta(ge=0, lt=1 << 62)]
 
+MOST_SLIP = 0.1
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -86,7 +88,7 @@ class Augmentation:
     reflectance: Share = 0.0
     thinning: Share = 0.0
     transplant: Annotated[float, Meta(ge=0, le=1)] = 0.0
-    slip: Annotated[float, Meta(ge=0, le=0.25)] = 0.0
+    slip: Annotated[float, Meta(ge=0, le=MOST_SLIP)] = 0.0
 
 
 @dataclass(frozen=True)

@@ -100,12 +100,8 @@ def crop(subject: Subject, framing: Framing, size: int, chance: Array | float = 
 
 def scored_crop(subject: Subject, framing: Framing, size: int) -> Subject:
     """The crop that the framing's seed draws for this object, whichever others are scored with it."""
-    return crop(
-        subject,
-        framing,
-        size,
-        np.random.default_rng([framing.seed, int(subject.frame), subject.place]).random(3),
-    )
+    rng = np.random.default_rng([framing.seed, int(subject.frame), subject.place])
+    return crop(subject, framing, size, rng.random(3))
 
 
 def mirrored(subject: Subject) -> Subject:

@@ -42,7 +42,6 @@ class GeneratorDesign:
 
     widths: Annotated[tuple[Count, ...], Meta(min_length=3)] = (64, 128, 256, 512, 512, 512, 512, 512)
     refined: Annotated[int, Meta(ge=0)] = 0
-    upsampling: Literal["transposed", "bilinear"] = "transposed"
     norm: Norm = "instance"
     dropout: Share = 0.5
     pointnet: Annotated[tuple[Count, ...], Meta(min_length=2)] = (64, 128, 1024)
@@ -61,7 +60,7 @@ class DiscriminatorDesign:
 class Design:
     """`overlay` combines c2 and c3 in one picture, as the paper does; otherwise each has three channels.
 
-    `focus` is the share of each side of the networks' picture that the projected points fill. With
+    `focus` is the share of each side of the networks' picture that goes to the object. With
     `close_up`, the discriminator and the structure loss see only the object's box, at that height and width.
     `background_weight` scales L1 outside that box. `average` is the memory of the averaged generator.
     """

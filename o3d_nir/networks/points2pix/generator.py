@@ -29,13 +29,9 @@ class Generator(nn.Module):
         width = (widths[inner] if self.down else 0) + (own.pointnet[-1] if self.pointnet else 0)
         for level in reversed(range(inner)):
             out = widths[level]
-            if level == inner - 1:  # from a single pixel, only the middle of a 4x4 kernel would be used
-                layers = block(nn.ConvTranspose2d(width, out, 2, 2), own.norm, 0)
-            elif own.upsampling == "transposed":
-                layers = block(nn.ConvTranspose2d(width, out, 4, 2, 1), own.norm, 0)
-            else:
-                layers = block(nn.Conv2d(width, out, 3, 1, 1), own.norm, 0)
-                layers.append(nn.Upsample(scale_factor=2, mode="bilinear"))
+            # From a single pixel, only the middle of a 4x4 kernel would be used.
+            shape = (2, 2, 0) if level == inner - 1 else (4, 2, 1)
+            layers = block(nn.ConvTranspose2d(width, out, *shape), own.norm, 0)
             if level < own.refined:
                 layers += block(nn.Conv2d(out, out, 3, 1, 1), own.norm, 0)
             self.up.append(layers)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+from importlib import import_module
 
 import numpy as np
 
@@ -17,6 +18,7 @@ def require_display() -> None:
     name = os.environ.get("DISPLAY")
     if not name:
         raise NirError("there is no display to open a window on; draw a picture with --png OUT.png")
+    import_module("o3d_nir.host")  # which says what to install if Open3D or X11 is missing
     x11 = ctypes.CDLL("libX11.so.6")
     x11.XOpenDisplay.restype = ctypes.c_void_p
     connection = x11.XOpenDisplay(None)

@@ -123,9 +123,8 @@ def main(name: str, steps: str = "10") -> None:
         settings = replace(experiment.run.optimizer, head_start=0)
         trainer = Trainer(deepcopy(network), settings, torch.device("cpu"), mixed)
         ours = seconds(lambda trainer=trainer: trainer.step(batch, 0, 1), int(steps))
-        print(
-            f"ours, {'bfloat16' if trainer.halved else 'float32'}: {count / ours:.1f}, {plain / ours:.2f} times"
-        )
+        precision = "bfloat16" if trainer.halved else "float32"
+        print(f"ours, {precision}: {count / ours:.1f} images a second, {plain / ours:.2f} times as many")
 
 
 if __name__ == "__main__":

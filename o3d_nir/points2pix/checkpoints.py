@@ -123,7 +123,7 @@ def _group(content: Any, name: str) -> dict[str, Tensor]:
 
 
 def _flat(keys: Mapping[str, Any], prefix: str = "model") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in keys.items():
         flat |= _flat(value, f"{prefix}.{key}") if isinstance(value, dict) else {f"{prefix}.{key}": value}
     return flat

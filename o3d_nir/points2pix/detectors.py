@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -54,7 +54,9 @@ class Detection(NamedTuple):
 
 
 class Detector(Protocol):
-    names: Sequence[str]
+    @property
+    def names(self) -> Sequence[str]:
+        """The classes that it knows."""
 
     def __call__(self, picture: Array) -> list[Detection]:
         """All that it sees in a square (side, side, 3) uint8 RGB picture, however unsure."""
@@ -70,14 +72,17 @@ class Detr:
             raise UsageError("scoring needs a detector: pip install 'o3d-nir[detector]'") from None
 
         class Model(DetrForObjectDetection):
-            _keys_to_ignore_on_load_unexpected = ("num_batches_tracked",)  # or each load prints a report
+            _keys_to_ignore_on_load_unexpected = ["num_batches_tracked"]  # noqa: RUF012 (or it reports them)
 
         try:
             keys, _ = DetrConfig.get_config_dict(settings.model)
-            backbone = ResNetConfig(out_features=["stage4"])
-            model, report = Model.from_pretrained(
+            keys |= {
+                "backbone": None,
+                "backbone_config": ResNetConfig.from_dict({"out_features": ["stage4"]}),
+            }
+            loaded: Any = Model.from_pretrained(
                 settings.model,
-                config=DetrConfig(**{**keys, "backbone": None, "backbone_config": backbone}),
+                config=DetrConfig(**keys),
                 key_mapping=_RESNET_NAMES,
                 use_safetensors=True,
                 output_loading_info=True,
@@ -86,6 +91,7 @@ class Detr:
             raise InputError(
                 f"cannot load the detector {settings.model}: {str(error).splitlines()[0]}"
             ) from error
+        model, report = loaded
         if report["missing_keys"] or keys.get("dilation"):
             raise InputError(f"the detector {settings.model} is not a DETR on a plain ResNet-50")
         self.model = model.to(device, memory_format=torch.channels_last).eval()

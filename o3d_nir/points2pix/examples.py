@@ -33,7 +33,8 @@ class Examples(Dataset[Batch]):
         chance = rng.random(3)
         view = crop(self.subjects[key[1]], self.framing, self.design.size, chance)
         if rng.random() < most.transplant:
-            other = self.subjects[rng.integers(len(self.subjects))]  # framed alike, so that it gets covered
+            # The other object is framed alike, so that this one covers it.
+            other = self.subjects[int(rng.integers(len(self.subjects)))]
             view = _transplanted(view, crop(other, self.framing, self.design.size, chance).picture)
         if most.flip and rng.random() < 0.5:
             view = mirrored(view)

@@ -11,7 +11,10 @@ from o3d_nir.points2pix.settings import Split
 from o3d_nir.rendering import Camera
 
 _SIDE, _FOCAL, _EYE_HEIGHT = 192, 200.0, 1.7
-_CAMERA = Camera(np.array([[_FOCAL, 0, _SIDE / 2], [0, _FOCAL, _SIDE * 0.4], [0, 0, 1]]), _SIDE, _SIDE)
+_TO_CAMERA = np.array([[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])  # from x forward and z up
+_CAMERA = Camera(
+    np.array([[_FOCAL, 0, _SIDE / 2], [0, _FOCAL, _SIDE * 0.4], [0, 0, 1]]), _SIDE, _SIDE, _TO_CAMERA
+)
 _GLASS, _TYRE, _LAMP = (0.08, 0.12, 0.16), (0.03, 0.03, 0.03), (0.9, 0.1, 0.05)
 
 
@@ -44,7 +47,7 @@ class Procedural(Source):
         picture[hit] = colors
 
         scanned = line[hit] % 2 < 1
-        points = (rays[hit] * depth[hit, None])[scanned].astype(np.float32)
+        points = ((rays[hit] * depth[hit, None])[scanned] @ _TO_CAMERA[:3, :3]).astype(np.float32)
         fields = {**dict(zip(AXES, points.T, strict=True)), "intensity": colors[scanned].mean(1, np.float32)}
         box = np.array([column[hit].min(), line[hit].min(), column[hit].max(), line[hit].max()])
         label = Label("Car", box + np.array([-0.5, -0.5, 0.5, 0.5]), centre, axes, half + 0.01)

@@ -37,7 +37,7 @@ class Viewpoint:
 def stage(cloud: Cloud, header: Header, viewpoint: Viewpoint, background: Array) -> tuple[Subject, list[str]]:
     """The object as the generator takes it, and a note on each choice that was made for the user."""
     design, size, notes = header.design, header.design.size, []
-    cloud = cloud.take(np.isfinite(cloud.positions).all(1))
+    cloud = cloud.take(np.flatnonzero(np.isfinite(cloud.positions).all(1)))
     if not len(cloud):
         raise InputError("the cloud has no points")
     positions, reach = cloud.positions * viewpoint.scale, design.projection.max_depth

@@ -30,7 +30,6 @@ model:
   discriminator: {widths: [4, 4, 4, 4]}
 pipeline: {name: PointsToImage, max_epochs: 1, batch_size: 4, scoring: {backgrounds: 2}}
 """
-LIDAR_TO_CAMERA = np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]])
 
 
 def build(**overrides):
@@ -86,12 +85,12 @@ def kitti(frames):
         (root / name).mkdir(parents=True)
     for frame in frames:
         (label,), name = frame.labels, frame.name
-        scan = np.c_[frame.scan.positions @ LIDAR_TO_CAMERA, frame.scan["intensity"]]
+        scan = np.c_[frame.scan.positions, frame.scan["intensity"]]
         scan.astype(np.float32).tofile(root / f"velodyne/{name}.bin")
         Image.fromarray(frame.picture).save(root / f"image_2/{name}.png")
         camera, still = np.c_[frame.camera.intrinsics, np.zeros(3)], np.eye(3, 4)
         rows = {f"P{number}": camera for number in range(4)} | {"R0_rect": np.eye(3)}
-        rows |= {"Tr_velo_to_cam": LIDAR_TO_CAMERA @ still, "Tr_imu_to_velo": still}
+        rows |= {"Tr_velo_to_cam": frame.camera.pose[:3], "Tr_imu_to_velo": still}
         text = "".join(f"{key}: {' '.join(map(str, row.flat))}\n" for key, row in rows.items())
         (root / f"calib/{name}.txt").write_text(text)
         length, height, width = 2 * label.half_sizes

@@ -4,6 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from PIL import Image
+from scipy.io import savemat
 
 import o3d_nir
 from o3d_nir import config
@@ -23,15 +25,15 @@ BUDGETS = {
 @pytest.fixture
 def sunrgbd(frames):
     """Procedural cars in SUN RGB-D's layout, shrunk to chairs."""
-    from PIL import Image
-    from scipy.io import savemat
-
     root, upright = Path("sunrgbd/sunrgbd_trainval"), np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]]) / 4
     for name in ("depth", "image", "calib", "label"):
         (root / name).mkdir(parents=True)
     for frame in frames[:3]:
         (label,), name = frame.labels, frame.name
-        savemat(root / f"depth/{name}.mat", {"instance": np.tile(frame.scan.positions @ upright, 2)})
+        savemat(
+            root / f"depth/{name}.mat",
+            {"instance": np.tile(frame.camera.to_camera(frame.scan.positions) @ upright, 2)},
+        )
         Image.fromarray(frame.picture).save(root / f"image/{name}.jpg")
         np.savetxt(root / f"calib/{name}.txt", [np.eye(3).ravel(), frame.camera.intrinsics.T.ravel()])
         values = [*label.box[:2], *label.box[2:] - label.box[:2], *label.centre @ upright, 1, 1, 1, 1, 0]

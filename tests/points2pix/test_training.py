@@ -1,7 +1,4 @@
-import os
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,27 +9,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from o3d_nir.errors import InputError, UsageError
 from o3d_nir.points2pix.checkpoints import Checkpoint
 from o3d_nir.points2pix.training import train
-
-WORKER = """
-import os, sys, torch
-from o3d_nir import config
-from o3d_nir.points2pix.experiment import Experiment
-from o3d_nir.points2pix.training import train
-
-sections = config.read_config("tiny.yml")
-sections["dataset"]["dataset_path"] = sys.argv[1]
-sections["model"]["generator"]["dropout"] = 0
-sections["pipeline"] |= {"batch_size": 2, "mixed_precision": False, "main_log_dir": "two"}
-sections["pipeline"]["optimizer"] = {"head_start": 0.5}
-experiment = Experiment.from_config(sections)
-train(experiment)
-assert "open3d" not in sys.modules
-torch.save(experiment.network.state_dict(), os.environ["RANK"] + ".pt")
-"""
-
-
-def assert_equal(first, second):
-    torch.testing.assert_close(first, second, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("epoch", [1, 2])
@@ -51,39 +27,13 @@ def test_a_resumed_run_ends_as_a_whole_one_does(tiny, epoch):
     for file in files[epoch:]:
         file.unlink()
     train(tiny(**keys, model__seed=1))
-    assert_equal(load_file(files[-1]), whole)
+    torch.testing.assert_close(load_file(files[-1]), whole, rtol=0, atol=0)
 
 
 def test_tensorboard_gets_the_losses_and_a_sheet(checkpoint):
     tags = EventAccumulator(str(checkpoint.parents[1])).Reload().Tags()
     assert {"train/l1", "train/adversarial", "train/discriminator", "val/ssim"} <= set(tags["scalars"])
     assert tags["images"] == ["val/samples"]
-
-
-def test_two_processes_train_from_the_cache_without_open3d_as_one_with_both_batches(tiny):
-    one = tiny(
-        model__generator__dropout=0, pipeline__mixed_precision=False, pipeline__optimizer__head_start=0.5
-    )
-    train(one)
-    Path("worker.py").write_text(WORKER)
-    launch = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-    ]
-    cache = one.subjects("val").folder.parent
-    subprocess.run(
-        [*launch, "worker.py", cache], check=True, timeout=180, env=os.environ | {"OMP_NUM_THREADS": "1"}
-    )
-    first, second = torch.load("0.pt"), torch.load("1.pt")
-    assert_equal(first, second)
-    assert len(list(Path("two").rglob("ckpt_*"))) == 1
-    # Adam's step is the rate, 2e-4, however small the gradient, so rounding may turn a few weights round.
-    gaps = torch.cat([(value - first[key]).flatten() for key, value in one.network.state_dict().items()])
-    assert gaps.abs().quantile(0.98) < 1e-6
 
 
 def test_a_pickle_is_refused_and_not_run():

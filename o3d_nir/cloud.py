@@ -85,9 +85,9 @@ class Cloud:
     @property
     def positions(self) -> Array:
         """(n, 3) float64, in the file's units."""
-        with np.errstate(invalid="ignore"):  # a signalling NaN
+        with np.errstate(all="ignore"):  # a signalling NaN, or a scaling that overflows
             stored = np.stack([self[axis] for axis in AXES], axis=1, dtype=np.float64)
-        return stored * self.scaling.scale + self.scaling.offset if self.scaling else stored
+            return stored * self.scaling.scale + self.scaling.offset if self.scaling else stored
 
     @property
     def has_color(self) -> bool:

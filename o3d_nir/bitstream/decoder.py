@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from o3d_nir.bitstream import order, wire
-from o3d_nir.bitstream.container import Chunk, Stream, checksum
+from o3d_nir.bitstream.container import Chunk, Section, Stream, checksum
 from o3d_nir.bitstream.grid import columns_of, voxels_of
 from o3d_nir.bitstream.interface import Box, Task, find_decoder
 from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
@@ -58,15 +58,22 @@ def decode_stream(stream: Stream) -> Cloud:
 
 def load_models(stream: Stream) -> list[Any]:
     """Each section's decoder, or None for one that may be skipped."""
-    models = []
-    for section in stream.sections:
-        try:
-            models.append(find_decoder(section.task, section.model)(section.shared))
-        except StreamError:
-            if not section.skippable:
-                raise
-            models.append(None)
-    return models
+    tasks = [section.task for section in stream.sections]
+    wire.require(all(tasks.count(task) <= 1 for task in Task), "it has two models for one task")
+    colored = stream.header.dtypes.keys() >= set(CHANNELS)
+    wire.require(colored or Task.COLOR not in tasks, "it has colours but no fields for them")
+    return list(map(_load_model, stream.sections))
+
+
+def _load_model(section: Section) -> Any:
+    if section.skippable and section.task >= len(Task):
+        return None  # without a search of the installed packages, which is slow
+    try:
+        return find_decoder(section.task, section.model)(section.shared)
+    except StreamError:
+        if section.skippable:
+            return None
+        raise
 
 
 def decode_chunk(stream: Stream, models: list[Any], chunk: Chunk) -> _Rows:
@@ -89,14 +96,13 @@ def decode_chunk(stream: Stream, models: list[Any], chunk: Chunk) -> _Rows:
         places = columns.pop() if header.order == order.LISTED else None
         fields |= {name: column for (name, _), column in zip(others, columns, strict=False)}
     if Task.COLOR in coded:
-        wire.require(header.dtypes.keys() >= set(CHANNELS), "it has colours but no fields for them")
         spread: Array | slice = slice(None)
         if voxels is None:
             voxels, spread = _distinct_voxels(voxels_of(Cloud(fields), header.grid), _box(chunk))
         model, payload = coded[Task.COLOR]
         rgb = model.decode(payload, _box(chunk), voxels)[spread]
         fields |= columns_of(rgb, CHANNELS, (header.color_scale,) * 3, header.dtypes)
-    digest = checksum(fields[name] for name in header.dtypes)
+    digest = checksum([*(fields[name] for name in header.dtypes), *([] if places is None else [places])])
     wire.require(digest == chunk.digest, "a chunk decodes to other values than were encoded")
     return _Rows(fields, places)
 

@@ -55,7 +55,8 @@ def assemble(header: Header, pieces: Sequence[Piece], models: Mapping[Task, Code
         tasks: list[Task] = [task for task in coded if task != Task.FIELDS and piece.box]
         tasks += [Task.FIELDS] if header.other_fields(tasks) else []
         payloads = [next(waiting[task]) if task in tasks else None for task in coded]
-        return Chunk(len(piece.table), piece.box, payloads, checksum(piece.table.fields.values()))
+        places = [piece.places.astype(np.int64)] if header.order == order.LISTED else []
+        return Chunk(len(piece.table), piece.box, payloads, checksum([*piece.table.fields.values(), *places]))
 
     sections = [Section(task, one.model, one.shared) for task, one in coded.items()]
     return Stream(header, sections, list(map(chunk, pieces))).to_bytes()

@@ -10,7 +10,7 @@ from o3d_nir.bitstream import wire
 from o3d_nir.bitstream.container import Header
 from o3d_nir.bitstream.grid import UNIT_GRID
 from o3d_nir.bitstream.scan import packing, series
-from o3d_nir.bitstream.scan.model import MODEL, ScanModel
+from o3d_nir.bitstream.scan.model import MODEL, RECORDS, ScanModel
 from o3d_nir.bitstream.scan.motion import Motion
 from o3d_nir.bitstream.scan.plan import Layout
 from o3d_nir.bitstream.scan.prediction import LIMIT
@@ -69,8 +69,20 @@ class Forced:
         known = len(setting.earlier)
         guides = [series.Guide(below(known + 2), below(4), below(41) - 20 >> below(4)) for _ in range(3)]
         contexts, depth = (255, below(256))[below(2)], (0, 1, 2, 59)[below(4)]
-        search, unit = turn % len(setting.searches), below(41) >> below(5)
-        return series.Method(turn % 10, search, contexts, depth, unit, tuple(guides[: 3 - below(7) // 5]))
+        searches, unit = list(filter(setting.allows, series.SEARCHES)), below(41) >> below(5)
+        return series.Method(
+            turn % 10,
+            searches[turn % len(searches)],
+            contexts,
+            depth,
+            unit,
+            tuple(guides[: 3 - below(7) // 5]),
+        )
+
+
+class WholeRows:
+    def encode(self, sheets, job):
+        return Coded(MODEL, b"", [RECORDS + packing.pack_records(sheet.columns, 0) for sheet in sheets], [])
 
 
 def header_of(cloud):
@@ -113,6 +125,6 @@ def in_motion(cloud, dtype):
 def terrain(rows, seed=0):
     """A raster 13 wide, with fields that are smooth, nearly constant, and up to 55 bits in size."""
     rng, (v, u) = np.random.default_rng(seed), np.divmod(np.arange(rows), 13)
-    x, y, z = np.rint([40 * u, 40 * v, 90 * np.sin(u / 3 + v / 5)] + rng.normal(0, 9, (3, rows))).astype("i4")
+    x, y, z = np.rint(rng.normal([40 * u, 40 * v, 90 * np.sin(u / 3 + v / 5)], 9)).astype("i4")
     wild = rng.integers(0, 2**55, rows) >> rng.integers(0, 56, rows)
     return Cloud({"ring": (u % 3).astype("u1"), "x": x, "y": y, "z": z, "label": z // 70, "wild": wild})

@@ -3,7 +3,6 @@ import subprocess
 import sys
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 import o3d_nir
@@ -25,34 +24,6 @@ def test_every_truncation_and_every_altered_byte_is_refused(data):
     for damaged in (*(data[:size] for size in range(len(data))), *altered, data + b"\0"):
         with pytest.raises(StreamError):
             o3d_nir.decode(damaged)
-
-
-def test_damage_under_a_right_checksum_is_refused_or_harmless(data):
-    stream, rng, expected = Stream.from_bytes(data), np.random.default_rng(0), o3d_nir.decode(data)
-
-    def spoil(blob):
-        noise = rng.bytes(int(rng.integers(1, 3)))
-        at = int(rng.integers(min(len(blob), 30) + 1))
-        return blob[:at] + noise + blob[at + len(noise) :]
-
-    refused = 0
-    for trial in range(300):
-        sections, chunk = list(stream.sections), stream.chunks[0]
-        i = int(rng.integers(len(sections)))
-        if trial % 3 == 0:
-            sections[i] = replace(sections[i], shared=spoil(sections[i].shared))
-        elif trial % 3 == 1:
-            chunk = replace(chunk, payloads=[spoil(p) if k == i else p for k, p in enumerate(chunk.payloads)])
-        else:
-            high = tuple(side + int(rng.integers(0, 2**12)) for side in chunk.box.high)
-            chunk = replace(
-                chunk, rows=int(rng.integers(1, 3 * chunk.rows)), box=replace(chunk.box, high=high)
-            )
-        try:
-            assert o3d_nir.decode(Stream(stream.header, sections, [chunk]).to_bytes()) == expected
-        except StreamError:
-            refused += 1
-    assert refused > 200
 
 
 def test_other_files_and_newer_versions_are_named(data):

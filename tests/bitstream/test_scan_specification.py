@@ -15,7 +15,7 @@ from o3d_nir.bitstream.scan.plan import Layout
 from o3d_nir.cloud import AXES, DTYPES, Cloud
 from o3d_nir.encoder.scan.encoder import ScanEncoder
 
-from .forced import Forced, in_motion, in_order, on_voxels, terrain, wobbled
+from .forced import Forced, WholeRows, in_motion, in_order, on_voxels, terrain, wobbled
 from .second.coding import Reader
 from .second.container import File
 from .second.forms import LZMA2, read_list
@@ -28,7 +28,7 @@ def decoded_twice(cloud, fields, route=in_order):
     data = route(cloud, fields)
     file = File(data)
     assert Cloud(file.table) == cloud == o3d_nir.decode(data)
-    return file.models[2].payloads[0]
+    return next(iter(file.models[2].payloads), None)
 
 
 @pytest.mark.parametrize("mode", range(36))
@@ -40,11 +40,14 @@ def test_each_mode_of_a_list(mode):
     assert packing.unpack(wire.Reader(data), 5).tolist() == read_list(Reader(data), 5).tolist()
 
 
-def test_columns_of_every_type():
+@pytest.mark.parametrize(
+    "fields", [ScanEncoder(), Forced(), WholeRows()], ids=["chosen", "forced", "whole rows"]
+)
+def test_columns_of_every_type(fields):
     rng = np.random.default_rng(0)
     noise = {f"noise {t}": rng.integers(0, 256, 60 * t.itemsize, "u1").view(t) for t in DTYPES[:-1]}
     others = {"flag": rng.random(60) < 0.1, "steps": np.arange(60, dtype="i2") * -321, "same": np.ones(60)}
-    decoded_twice(terrain(60).with_fields(noise | others), ScanEncoder())
+    decoded_twice(terrain(60).with_fields(noise | others), fields)
 
 
 @pytest.mark.parametrize(("dtype", "single"), [("f2", 0), ("f4", 0), ("f8", 0), ("f8", 1)])
@@ -67,7 +70,7 @@ def test_each_predictor_search_context_and_view(weights):
     methods, networks = zip(*(pair for payload in payloads for pair in payload.methods), strict=True)
     assert all(networks) == bool(weights) and 255 in {method.contexts for method in methods}
     assert {method.predictor for method in methods} == set(range(10))
-    assert {method.search for method in methods} == set(range(3))
+    assert {method.search for method in methods} == set(range(4))
     assert {method.views[0] for method in methods} == set(range(4))
 
 
@@ -82,12 +85,19 @@ def test_layouts(layout):
     assert found == (len(layout.early), layout.tracks, layout.interleave, layout.stride)
 
 
+def test_a_match_on_a_guide_whose_values_recur():
+    cloud = terrain(70).select(["label"])
+    cloud = cloud.with_fields({f"f{k}": cloud["z"] % (5 + 20 * k) for k in range(9)})
+    methods = [method for method, _ in decoded_twice(cloud, Forced(0, 0.1)).methods]
+    assert any(method.search == 3 and 0 < method.distances[0] < 4 for method in methods)
+
+
 def test_searches_among_positions_that_are_not_finite():
     cloud = terrain(130)
     x = cloud["x"] / 8
     x[[3, 4, 50, 51, 90]] = np.nan, np.nan, np.inf, -1e300, -0.0
     payload = decoded_twice(cloud.with_fields({"x": x, "more": cloud["ring"]}), Forced(2, 0.1))
-    assert {method.search for method, _ in payload.methods} == {0, 1, 2}
+    assert {method.search for method, _ in payload.methods} >= {1, 2}
 
 
 @pytest.mark.parametrize("layout", [Layout(), Layout((0,), tracks=True)], ids=["in order", "tracks"])

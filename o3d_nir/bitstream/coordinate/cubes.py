@@ -14,6 +14,8 @@ from o3d_nir.kernels.keys import distinct, parents_of, split, to_keys, to_voxels
 from o3d_nir.kernels.logistic import probability
 
 MAX_CUBE_BITS = 6
+MAX_VOXELS = 1 << 31
+"""The most voxels in the cubes of one chunk. The network runs for each."""
 
 _CHILDREN = to_keys(np.array(list(product(range(2), repeat=3)), np.int64))
 _AROUND = to_keys(np.array(list(product(range(-1, 2), repeat=3)), np.int64))
@@ -55,6 +57,7 @@ def decode(data: bytes, box: Box, bits: int, most: int) -> Array:
     for _ in range(_depth(low, high)):
         keys = _descend(coder, weights, keys, keys[:0])
         wire.require(0 < len(keys) <= most, "a chunk has no cubes, or more than voxels")
+        wire.require(len(keys) << 3 * bits <= MAX_VOXELS, "a chunk's cubes hold too many voxels")
     cubes = to_voxels(keys) + low
     wire.require((cubes <= high).all(), "a cube lies outside its chunk")
     return cubes

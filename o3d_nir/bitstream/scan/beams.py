@@ -20,7 +20,7 @@ from o3d_nir.kernels.jit import inline, kernel
 from o3d_nir.kernels.mixing import Mixer, code_mixed, logarithm, scramble
 
 REACH = 1 << 36
-"""No coordinate, range or number in a laser's row is larger in size."""
+"""No coordinate, step, range or number in a laser's row is larger in size."""
 
 MAX_COUNTS, MAX_FOLLOW, MAX_PRECISION, MAX_SPACING = 1 << 20, 16, 36, 2.0**24
 
@@ -59,6 +59,10 @@ class Sensor:
 
     def walk(self, coder: Coder, rays: "Rays") -> None:
         """Write what the rays miss of the points, filling in the rays. Or read it, filling in the points."""
+        wire.require(
+            all(-REACH <= series.min() <= series.max() <= REACH for series in (rays.steps, rays.ranges)),
+            "a lidar's step or range is too long",
+        )
         lasers = self.lasers * self.units(self.precision)
         rotor = _Rotor(float(self.counts), self.spacing, self.follow / 16)
         mixer, scratch = Mixer.start(3 if self.follow else 1, 1 << 13, False), np.zeros((1, 3), np.int64)

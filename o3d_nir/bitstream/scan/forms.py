@@ -57,9 +57,7 @@ class Strays:
     def read(cls, reader: wire.Reader, rows: int) -> Self:
         if not (count := reader.uint(rows)):
             return NO_STRAYS  # type: ignore[return-value]
-        places = np.cumsum(packing.unpack(reader, count))
-        wire.require(places.min() >= 0 and places.max() < rows, "a stray value has no row")
-        return cls(places, packing.unpack(reader, count))
+        return cls(packing.unpack_rows(reader, count, rows), packing.unpack(reader, count))
 
 
 NO_STRAYS = Strays(np.zeros(0, np.int64), np.zeros(0, np.int64))
@@ -103,7 +101,9 @@ class Indexed:
     @classmethod
     def read(cls, reader: wire.Reader, rows: int) -> Self:
         count = reader.uint(rows, least=1)
-        return cls(np.cumsum(np.append(packing.unpack(reader, 1), packing.unpack(reader, count - 1))))
+        palette = np.cumsum(np.append(packing.unpack(reader, 1), packing.unpack(reader, count - 1)))
+        wire.require((palette[1:] > palette[:-1]).all(), "a list of values does not rise")
+        return cls(palette)
 
 
 @dataclass(frozen=True, eq=False)

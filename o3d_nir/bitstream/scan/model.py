@@ -12,7 +12,7 @@ from o3d_nir.bitstream.scan.series import Expert
 from o3d_nir.cloud import Array
 
 MODEL = ModelId("scan", 1)
-MAX_EXPERTS = 64
+MAX_EXPERTS, MAX_WEIGHTS = 64, 1 << 20
 
 RECORDS = b"\x40"
 """Starts a payload that has no plan, but whole rows through LZMA."""
@@ -30,7 +30,8 @@ class ScanModel:
         reader, experts = wire.Reader(shared), []
         while reader.remaining:
             experts.append(Expert.read(reader))
-            wire.require(len(experts) <= MAX_EXPERTS, "it has too many networks")
+            weights = sum(tensor.size for expert in experts for tensor in expert.weights.levels)
+            wire.require(len(experts) <= MAX_EXPERTS and weights <= MAX_WEIGHTS, "its networks are too large")
         return cls(experts)
 
     def decode(self, payload: bytes, fields: Fields, rows: int, voxels: Array | None) -> list[Array]:

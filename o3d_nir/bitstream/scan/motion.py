@@ -58,8 +58,7 @@ class Motion:
         places, misses = [], []
         for _ in range(3):
             count = reader.uint(rows)
-            places.append(np.cumsum(packing.unpack(reader, count)))
-            wire.require(((places[-1] >= 0) & (places[-1] < rows)).all(), "a stray value has no row")
+            places.append(packing.unpack_rows(reader, count, rows))
             folded = packing.unpack(reader, count).view(np.uint64)
             misses.append((folded >> 1 ^ -(folded & 1)).view(np.int64))
         return cls(twist, tuple(places), tuple(misses))

@@ -44,6 +44,14 @@ def unpack(reader: wire.Reader, count: int) -> Array:
     return values.view(np.int64)
 
 
+def unpack_rows(reader: wire.Reader, count: int, rows: int) -> Array:
+    """Some of a chunk's `rows`, in rising order, from the gaps between them."""
+    gaps = unpack(reader, count)
+    within = ((gaps >= 0) & (gaps < rows)).all() and gaps.sum() < rows
+    wire.require(within and gaps[1:].all(), "a stray value has no row of its own")
+    return np.cumsum(gaps)
+
+
 def pack_records(columns: Sequence[Array], preset: int) -> bytes:
     """Whole rows, as a binary file holds them, for a table whose rows recur."""
     records = np.rec.fromarrays(list(columns), _record([column.dtype for column in columns]))

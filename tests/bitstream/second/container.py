@@ -86,6 +86,7 @@ class File:
         self.payloads.append(payloads)
 
         columns, voxels = {}, None
+        places = {None: np.dtype("<i8")} if self.order == 1 else {}
         if 0 in payloads:
             voxels = self.models[0].decode(payloads[0], low, extent)
             for name, q, scale in zip(AXES, voxels.T, self.grid, strict=True):
@@ -93,7 +94,6 @@ class File:
         if 2 in payloads:
             given = [*columns, *(CHANNELS if 1 in payloads else [])]
             types = {name: dtype for name, dtype in self.types.items() if name not in given}
-            places = {None: np.dtype("<i8")} if self.order == 1 else {}
             columns |= self.models[2].decode(payloads[2], types | places, rows, voxels)
         if 1 in payloads:
             spread = slice(None)
@@ -102,7 +102,7 @@ class File:
             rgb = self.models[1].decode(payloads[1], voxels - low, extent)[spread]
             for name, q in zip(CHANNELS, rgb.T, strict=True):
                 columns[name] = to_values(q, self.color_scale, self.types[name])
-        assert zlib.crc32(b"".join(columns[name].tobytes() for name in self.types)) == head.crc()
+        assert zlib.crc32(b"".join(columns[name].tobytes() for name in self.types | places)) == head.crc()
         return columns
 
     def voxels(self, columns):

@@ -1,4 +1,4 @@
-"""The section "Neighbours" of docs/format-scan.md. Each function gives a list of `near` and one of offsets."""
+"""The section "Neighbours" of docs/format-scan.md. Each function gives the neighbours and offsets."""
 
 from collections import defaultdict
 from itertools import accumulate, pairwise
@@ -27,6 +27,16 @@ def on_rings(steps, sizes, counts):
                 a += 1
             near[i] = [a, min(a + 1, before[-1]), max(a - 1, before[0]), near[a][0]]
             offsets[i] = [signed(size(d) >> 2, d) for d in (bearing[n] - bearing[i] for n in near[i])]
+    return near, offsets
+
+
+def matched(g):
+    (near, offsets), latest = starting(len(g)), {}
+    for i, value in enumerate(g):
+        bucket = hashed(0, value) % 2 ** (len(g).bit_length() + 1)
+        if (j := latest.get(bucket)) is not None and g[j] == value:
+            near[i], offsets[i] = [j, *near[j][:3]], [512, *offsets[j][:3]]
+        latest[bucket] = i
     return near, offsets
 
 

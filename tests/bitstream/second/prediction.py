@@ -17,7 +17,7 @@ class Series(list):
 
 class Method:
     def __init__(self, reader):
-        self.predictor, self.search = divmod(reader.uint(), 3)
+        self.predictor, self.search = divmod(reader.uint(), 4)
         self.contexts, self.depth, self.unit = reader.uint(), reader.uint(), reader.uint()
         guides = [(*divmod(reader.uint(), 4), reader.sint()) for _ in range(reader.uint())]
         self.distances, self.views, self.shifts = zip(*guides, *[(0, 0, 0)] * (3 - len(guides)), strict=True)

@@ -1,12 +1,13 @@
 """The sections "Payload" and "Series" of docs/format-scan.md."""
 
+import lzma
 from itertools import pairwise
 
 import numpy as np
 
 from .coding import Network, Reader, read_weights
-from .forms import Form, read_list
-from .neighbours import on_rings, searched, starting
+from .forms import LZMA2, Form, read_list
+from .neighbours import matched, on_rings, searched, starting
 from .prediction import Method, read_predicted
 from .sensor import Motion, Sensor
 
@@ -25,6 +26,10 @@ class Scan:
             self.experts.append((Method(reader), Network(read_weights(reader, shapes))))
 
     def decode(self, data, types, rows, voxels):
+        if data[0] == 64:
+            record = np.dtype([("", dtype) for dtype in types.values()])
+            table = np.frombuffer(lzma.decompress(data[1:], lzma.FORMAT_RAW, filters=LZMA2), record)
+            return {name: table[f"f{k}"] for k, name in enumerate(types)}
         self.payloads.append(Payload(Reader(data), self.experts, types, rows))
         return self.payloads[-1].decode(voxels)
 
@@ -84,7 +89,9 @@ class Payload:
             method, network = (Method(reader), None) if kind == 1 else self.experts[kind - 2]
             guides = [self.series[-d] if 0 < d <= len(self.series) else zeros for d in method.distances]
             near = self.near
-            if method.search:
+            if method.search == 3:
+                near = matched(guides[0].clip(-(2**55), 2**55).tolist())
+            elif method.search:
                 assert len(self.positions) > method.search
                 near = searched(self.positions[: method.search + 1], self.levels[method.search - 1])
             series = read_predicted(reader.rest, method, network, guides, near, self.rings)

@@ -37,7 +37,7 @@ use_pipeline() {
 
 "$python" -m venv "$work/venv"
 "$work/venv/bin/pip" wheel --quiet --no-deps --wheel-dir "$work" "$work/clone"
-for source in "$work"/o3d_nir-*.whl "git+file://$root"; do
+for source in "$work"/o3d_nir-*.whl "git+file://$work/clone"; do
     install "$source"
     use_codec
     use_pipeline

@@ -28,10 +28,8 @@ class ComparingVisualizer(Visualizer):
         try:
             self._visualize(f"o3d-nir: {', '.join(self._objects.data_names)}", *_SIZE)
         except RuntimeError as error:
-            raise NirError(
-                f"Open3D cannot open a window ({' '.join(str(error).split())}); it needs a Vulkan driver, "
-                "such as Debian's libvulkan1 and mesa-vulkan-drivers; --png needs none"
-            ) from error
+            cause = " ".join(str(error).split())
+            raise NirError(f"Open3D cannot open a window ({cause}); draw a picture with --png") from error
 
     def setup_camera(self) -> None:
         low, high = self._bounds

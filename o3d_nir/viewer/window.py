@@ -25,6 +25,25 @@ def require_display() -> None:
     if not connection:
         raise NirError(f"the display {name} does not answer; draw a picture with --png OUT.png")
     x11.XCloseDisplay(ctypes.c_void_p(connection))
+    if not _has_vulkan():
+        raise NirError(
+            "the window needs a Vulkan driver, such as Debian's libvulkan1 and mesa-vulkan-drivers; "
+            "--png OUT.png needs none"
+        )
+
+
+def _has_vulkan() -> bool:
+    """Without a driver, Open3D aborts the process."""
+    try:
+        vulkan = ctypes.CDLL("libvulkan.so.1")
+    except OSError:
+        return False
+    # A VkInstanceCreateInfo of 64 bytes that asks for nothing: only its first member, the type, is set.
+    request, instance = (ctypes.c_uint64 * 8)(1), ctypes.c_void_p()
+    if vulkan.vkCreateInstance(request, None, ctypes.byref(instance)):
+        return False
+    vulkan.vkDestroyInstance(instance, None)
+    return True
 
 
 def show(scene: Scene, attribute: str, overlay: bool = False) -> None:

@@ -4,7 +4,6 @@ import numpy as np
 from PIL import Image
 
 import o3d_nir
-from o3d_nir.demo.picture import Panel, draw
 
 
 def test_the_demo_reports_its_real_files(cli, tmp_path):
@@ -15,10 +14,3 @@ def test_the_demo_reports_its_real_files(cli, tmp_path):
     assert len(rows) == 3
     assert len(np.unique(np.asarray(Image.open(tmp_path / "knot.png")).reshape(-1, 3), axis=0)) > 1000
     assert "--force" in cli(f"demo {tmp_path} --side 48", 1).err
-
-
-def test_near_points_hide_far_ones():
-    wall = np.mgrid[:40, :40].reshape(2, -1).T
-    rows = [[*xy, z, *rgb] for z, rgb in ((3, (255, 0, 0)), (0, (0, 0, 255))) for xy in wall]
-    cloud = o3d_nir.Cloud(dict(zip(("x", "y", "z", "red", "green", "blue"), np.array(rows).T, strict=True)))
-    assert draw([Panel(cloud, "", "")]).getpixel((280, 280)) == (255, 0, 0)

@@ -54,3 +54,14 @@ def test_visualize_dataset_shows_an_archive(display, painted, samples):
     Path("scan.nir").rename("archive/scan.ply.nir")
     (blue,), _ = watch(display, ["-c", samples[0].code], painted[1:])
     assert 300 < blue < 650
+
+
+@pytest.mark.usefixtures("workspace")
+def test_a_missing_vulkan_driver_is_named(display, cli, monkeypatch):
+    for name, value in {
+        "DISPLAY": display,
+        "VK_DRIVER_FILES": "none.json",
+        "VK_ICD_FILENAMES": "none.json",
+    }.items():
+        monkeypatch.setenv(name, value)
+    assert "mesa-vulkan-drivers" in cli("view scan.ply", 1).err

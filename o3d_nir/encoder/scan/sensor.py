@@ -106,7 +106,7 @@ def _find_rings(polar: _Polar, direction: int) -> Array:
 
     def starts(cut: float) -> Array:
         borders = np.arange(math.floor(swept[0] - cut), swept[-1] - cut + 1) + cut
-        return np.unique(np.append(np.searchsorted(swept, borders), len(swept)))
+        return np.union1d(np.searchsorted(swept, borders), [0, len(swept)])
 
     def misfit(rings: Array) -> float:
         return _fit_cones(polar, rings, np.zeros((len(rings) - 1, 5)), 16) + 100 * len(rings) / 16
@@ -122,8 +122,9 @@ def _rotor_counts(steps: Array, flat: Array, next_flat: Array, unit: float) -> t
     clean = (
         (np.abs(1 / flat - 1 / next_flat) < unit * 1e-3) & (noise <= np.median(noise)) & (steps < 4 * usual)
     )
+    clean &= steps * MAX_COUNTS >= 1
     steps, noise = steps[clean], noise[clean]
-    fallback = min(max(round(1 / usual), 1), MAX_COUNTS)
+    fallback = round(1 / max(usual, 1 / MAX_COUNTS))
     if len(steps) < 64:
         return fallback, False
     for _ in range(2):

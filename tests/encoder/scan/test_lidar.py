@@ -5,9 +5,13 @@ import o3d_nir
 from o3d_nir import Cloud
 from o3d_nir.bitstream import wire
 from o3d_nir.bitstream.container import Stream
+from o3d_nir.bitstream.scan.model import ScanModel
 from o3d_nir.bitstream.scan.plan import Plan
 from o3d_nir.cloud import AXES
-from o3d_nir.encoder.scan import motion
+from o3d_nir.encoder.interface import Job, Sheet
+from o3d_nir.encoder.scan import motion, sensor
+from o3d_nir.encoder.scan.encoder import ScanEncoder
+from o3d_nir.encoder.snapping import bound_error
 
 
 def coded(cloud, **options):
@@ -32,9 +36,9 @@ def corrected(cloud, twist):
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_the_sensor_is_measured_and_leaves_little_but_the_ranges(lidar, clockwise, dtype):
     bits, plan = coded(lidar(clockwise=clockwise, dtype=dtype).select(()))
-    sensor = plan.sensor
-    assert (np.count_nonzero(np.diff(sensor.starts) > 9), sensor.spacing, sensor.follow) == (8, 2, 0)
-    assert sensor.counts == (-1000 if clockwise else 1000)
+    found = plan.sensor
+    assert (np.count_nonzero(np.diff(found.starts) > 9), found.spacing, found.follow) == (8, 2, 0)
+    assert found.counts == (-1000 if clockwise else 1000)
     assert bits < 7.5
 
 
@@ -112,3 +116,30 @@ def test_an_arc_of_noise_is_not_taken_for_a_lidar():
 def test_a_whole_real_scan_is_smaller_than_g_pccs_positions(shared, name, g_pcc):
     cloud = o3d_nir.read(shared / f"data/lidar/{name}.bin")
     assert coded(cloud)[0] * len(cloud) / 8 < 0.65 * g_pcc
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(40))
+def test_anything_may_be_taken_for_a_lidar(lidar, monkeypatch, seed):
+    """The quick test of a few rows can be wrong, so the measuring must survive whatever it lets through."""
+    monkeypatch.setattr(sensor, "is_lidar", lambda positions: True)
+    rng = np.random.default_rng(seed)
+    rows = int(rng.choice([256, 700, 3000]))
+    across, down = np.divmod(np.arange(rows), rng.choice([1, 40, 300]))
+    turn = np.arange(rows) // rng.choice([1, 3]) * rng.choice([1e-9, 1e-4, 0.02, 3])
+    xyz = [
+        lidar(millimetres=seed % 2).positions[:: rng.choice([1, 2, -1])][:rows].T,
+        np.array([down - 9, across - 5, np.ones(rows)]) * rng.choice([1, 0.001]),
+        np.array([np.cos(turn), np.sin(turn), 0 * turn]) * rng.choice([1, 20, np.arange(rows).mean()]),
+        rng.normal(size=(3, rows)).cumsum(axis=1),
+    ][seed // 2 % 4] * rng.choice([1, 1, 1, 1e-9, 1e3, 1e12])
+    blanks = rng.random(rows) < rng.choice([0, 0, 0.05, 0.6, 1])
+    xyz[:, np.sort(blanks) if seed % 3 else blanks] = rng.choice([0, np.nan, 1e20, 1])
+    with np.errstate(all="ignore"):
+        cloud = Cloud(dict(zip(AXES, xyz.astype(rng.choice(["f4", "f4", "f8", "i4", "f2"])), strict=True)))
+    sheet = Sheet(cloud.dtypes, list(cloud.fields.values()))
+    (payload,) = ScanEncoder().encode([sheet], Job(effort="fast")).payloads
+    assert Cloud(dict(zip(AXES, ScanModel().decode(payload, cloud.dtypes, rows, None), strict=True))) == cloud
+    moved, _ = bound_error(cloud, 0.01)
+    with np.errstate(all="ignore"):
+        assert not (np.linalg.norm(moved.positions - cloud.positions, axis=1) > 0.01).any()

@@ -27,8 +27,8 @@ MODEL = ModelId("msg", 1)
 THRESHOLD_UNIT = arithmetic.ONE // 128
 MAX_STAGES = 4
 
-_EARLY_ROOM = 16
-"""Before the last stage, there may be this many times as many cells or voxels as the chunk declares."""
+_EARLY_ROOM, _MOST_ROOM = 16, 1 << 23
+"""Before the last stage, the most cells or voxels: for each row that the chunk declares, and in all."""
 
 
 class Stage(NamedTuple):
@@ -95,7 +95,7 @@ class GeometryModel:
         return lattice.middles(keys, unread)
 
     def _room(self, count: int) -> int:
-        return count * (_EARLY_ROOM if self.stages else 1)
+        return min(count * _EARLY_ROOM, _MOST_ROOM) if self.stages else count
 
     def _read_cells(self, payload: bytes, box: Box, count: int, level: int) -> tuple[Lattice, Array, int]:
         """The lattice, its octree's nodes at `level`, and how many of the octree's levels lie below them."""

@@ -67,7 +67,8 @@ class Points2Pix(ConditionalGAN, BaseModel):
         """Leave each object's name and uint8 picture in `inference_result`. One pass is enough."""
         views = self.inference_data["crops"]
         images = [
-            as_picture(one, Lens.of(view, self.design)) for one, view in zip(results, views, strict=True)
+            as_picture(one, Lens.of(view, self.design), view.picture, self.design)
+            for one, view in zip(results, views, strict=True)
         ]
         self.inference_result = {"names": [view.name for view in views], "images": images}
         return True

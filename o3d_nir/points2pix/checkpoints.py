@@ -25,6 +25,7 @@ _FREE_KEYS = (
     "model.lambda_structure",
     "model.lambda_gan",
     "model.close_up",
+    "model.keep_border",
     "model.background_weight",
     "model.projection.backend",
 )

@@ -84,9 +84,14 @@ def generate(
         torch.manual_seed(seed)
         (result,) = network.eval()(default_collate([given]).to(device))
     network.train(was_training)
-    return as_picture(result, lens)
+    return as_picture(result, lens, subject.picture, network.design)
 
 
-def as_picture(result: Tensor, lens: Lens) -> Array:
+def as_picture(result: Tensor, lens: Lens, background: Array, design: Design) -> Array:
     """One of the generator's outputs as a (size, size, 3) uint8 picture."""
-    return lens.outward((result.detach().cpu() + 1) / 2)
+    picture = lens.outward((result.detach().cpu() + 1) / 2)
+    if not design.keep_border or design.variant == "pointnet":
+        return picture
+    inset = np.minimum(np.arange(design.size), np.arange(design.size)[::-1])
+    given = (2 - 2 * np.minimum.outer(inset, inset) / design.border).clip(0, 1)[:, :, None]
+    return np.rint(given * background + (1 - given) * picture).astype(np.uint8)

@@ -7,7 +7,8 @@ import torch
 
 from o3d_nir.errors import UsageError
 from o3d_nir.networks.points2pix.design import Design, GeneratorDesign, Projection
-from o3d_nir.points2pix.conditions import conditions, projection, sampled_points
+from o3d_nir.networks.points2pix.gan import ConditionalGAN
+from o3d_nir.points2pix.conditions import conditions, generate, projection, sampled_points
 from o3d_nir.points2pix.examples import Examples
 from o3d_nir.points2pix.lens import Lens
 from o3d_nir.points2pix.settings import Augmentation, Framing
@@ -29,6 +30,15 @@ def test_no_pixel_inside_the_border_reaches_the_generator(car, design):
     before = given(car, design)
     assert all(map(torch.equal, before, given(replace(car, picture=inside, box=car.box + 9), design)))
     assert not torch.equal(before.image, given(replace(car, picture=edge), design).image)
+
+
+def test_a_kept_border_shows_in_the_picture_and_nothing_inside_it_does(car):
+    network = ConditionalGAN(replace(FOCUSED, keep_border=True))
+    other = car.picture.copy()
+    other[15:-15, 15:-15] ^= 255
+    picture = generate(network, car)
+    assert np.array_equal(picture[:7], car.picture[:7])
+    assert np.array_equal(picture, generate(network, replace(car, picture=other)))
 
 
 @pytest.mark.parametrize("reflectance", [True, False])

@@ -63,6 +63,7 @@ class Design:
     `focus` is the share of each side of the networks' picture that goes to the object. With
     `close_up`, the discriminator and the structure loss see only the object's box, at that height and width.
     `background_weight` scales L1 outside that box. `average` is the memory of the averaged generator.
+    `keep_border` fades c3 into the finished picture, since the focus leaves the generator few pixels for it.
     """
 
     variant: Literal["full", "unet", "pointnet"] = "full"
@@ -71,6 +72,7 @@ class Design:
     num_points: Annotated[int, Meta(ge=1, le=1 << 20)] = 1024
     overlay: bool = True
     focus: Share = 0.0
+    keep_border: bool = False
     projection: Projection = Projection()
     generator: GeneratorDesign = GeneratorDesign()
     discriminator: DiscriminatorDesign = DiscriminatorDesign()

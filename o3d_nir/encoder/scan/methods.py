@@ -94,7 +94,7 @@ def _matches(values: Array, setting: Setting, rows: Array, known: list[int]) -> 
     head = values[:_TRIAL_ROWS]
 
     def hits(lead: int) -> int:
-        return np.count_nonzero(head == head[by_match(setting.guide(lead)[: len(head)])[:, 0]])
+        return int(np.count_nonzero(head == head[by_match(setting.guide(lead)[: len(head)])[:, 0]]))
 
     lead = max(known, key=hits, default=0)
     if hits(lead) < np.count_nonzero(head[1:] == head[:-1]) + len(head) / 8:

@@ -21,10 +21,9 @@ def require_display() -> None:
     import_module("o3d_nir.host")  # which says what to install if Open3D or X11 is missing
     x11 = ctypes.CDLL("libX11.so.6")
     x11.XOpenDisplay.restype = ctypes.c_void_p
-    connection = x11.XOpenDisplay(None)
-    if not connection:
+    # The connection stays open: a bare X server resets when its last client leaves, and would refuse Open3D.
+    if not x11.XOpenDisplay(None):
         raise NirError(f"the display {name} does not answer; draw a picture with --png OUT.png")
-    x11.XCloseDisplay(ctypes.c_void_p(connection))
     if not _has_vulkan():
         raise NirError(
             "the window needs a Vulkan driver, such as Debian's libvulkan1 and mesa-vulkan-drivers; "

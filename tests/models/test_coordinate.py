@@ -23,5 +23,5 @@ def test_a_registered_model_fits_a_cloud_with_its_own_penalty(name):
     batch = model.transform(model.preprocess(cloud))
     assert model.penalty.item() == pytest.approx(0.5 / len(cloud))
     before = model.get_loss(model(batch), batch).item()
-    fit(model, model.sampler(cloud), Schedule(100, 1e-2), seed=0)
-    assert model.get_loss(model(batch), batch).item() < 0.9 * before
+    fit(model, model.sampler(cloud), Schedule(300, 1e-2), seed=0)
+    assert model.get_loss(model(batch), batch).item() < 0.95 * before

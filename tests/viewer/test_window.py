@@ -19,7 +19,7 @@ pytest.importorskip("open3d")
 def display():
     if not (shutil.which("Xvfb") and any(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*"))):
         pytest.skip("there is no virtual display; run scripts/system-packages.sh window")
-    command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1440x900x24"]
+    command = ["Xvfb", "-displayfd", "1", "-noreset", "-nolisten", "tcp", "-screen", "0", "1440x900x24"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         yield f":{server.stdout.readline().strip()}"
         server.terminate()
@@ -57,11 +57,8 @@ def test_visualize_dataset_shows_an_archive(display, painted, samples):
 
 
 @pytest.mark.usefixtures("workspace")
-def test_a_missing_vulkan_driver_is_named(display, cli, monkeypatch):
-    for name, value in {
-        "DISPLAY": display,
-        "VK_DRIVER_FILES": "none.json",
-        "VK_ICD_FILENAMES": "none.json",
-    }.items():
-        monkeypatch.setenv(name, value)
-    assert "mesa-vulkan-drivers" in cli("view scan.ply", 1).err
+def test_a_missing_vulkan_driver_is_named(display):
+    env = os.environ | {"DISPLAY": display, "VK_DRIVER_FILES": "none.json", "VK_ICD_FILENAMES": "none.json"}
+    command = [sys.executable, "-m", "o3d_nir", "view", "scan.ply"]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=180)
+    assert (done.returncode, "mesa-vulkan-drivers" in done.stderr) == (1, True)

@@ -63,7 +63,7 @@ class Design:
     `focus` is the share of each side of the networks' picture that goes to the object. With
     `close_up`, the discriminator and the structure loss see only the object's box, at that height and width.
     `background_weight` scales L1 outside that box. `average` is the memory of the averaged generator.
-    `keep_border` fades c3 into the finished picture, since the focus leaves the generator few pixels for it.
+    `keep_border` fades c3 into the finished picture, since the focus leaves it few pixels.
     """
 
     variant: Literal["full", "unet", "pointnet"] = "full"

@@ -79,15 +79,11 @@ def huge(args: argparse.Namespace, options: list[str], folder: Path) -> None:
     source, back, stream = folder / f"in{args.suffix}", folder / f"back{args.suffix}", folder / "in.nir"
     for rows in (2000, *args.rows):  # the first compiles whatever is not cached
         formats.write_pieces(source, repeated(args.clouds[0], rows), rows, force=True)
-        encoded, decoded = (
-            nir("encode", source, stream, "--effort", "fast", *options),
-            nir("decode", stream, back),
-        )
-        if rows not in args.rows:
-            continue
+        encoded = nir("encode", source, stream, "--effort", "fast", *options)
         info = o3d_nir.info(stream)
         print(f"{rows:,} rows in {info.tiles} tiles and {info.chunks} chunks: {8 * info.size / rows:.3f} bpp")
         show("encode", encoded, rows)
+        decoded = nir("decode", stream, back)
         show("decode", decoded, rows)
         if set(info.losses) <= {"row order"}:
             if fingerprint(source, not info.losses) != fingerprint(back, not info.losses):

@@ -18,9 +18,12 @@ from o3d_nir.errors import UsageError
 from o3d_nir.files import PathLike, check_output, is_nir
 from o3d_nir.jobs.workers import IN_PROCESS, Workers
 from o3d_nir.progress import Progress, silent
+from o3d_nir.threads import parallel_map
 
 _PIECE_ROWS = 1 << 19
 _LAST_COLORED_LEVEL = 2
+_FEW_TILES = 6
+"""For a box that meets no more, threads start sooner than workers, and share out the chunks more evenly."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,9 @@ def _pieces(
 ) -> Iterator[Cloud]:
     head = request.head(index.header)
     progress("decoding", 0, len(tiles))
-    for done, cloud in enumerate(pool.map(request.decode, map(index.load, tiles)), 1):
+    few = pool.local and request.box and len(tiles) <= _FEW_TILES
+    decoded = (parallel_map if few else pool.map)(request.decode, map(index.load, tiles))
+    for done, cloud in enumerate(decoded, 1):
         yield head.with_fields(cloud.fields)
         progress("decoding", done, len(tiles))
     if not tiles:

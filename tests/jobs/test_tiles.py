@@ -174,7 +174,7 @@ def test_tiles_share_one_fitted_network(ball):
 
 def test_tiles_share_the_networks_of_their_fields_from_a_sample(monkeypatch):
     monkeypatch.setattr("o3d_nir.jobs.tiling._LEAST_SAMPLE_ROWS", 0)
-    rng, i = np.random.default_rng(0), np.arange(60_000)
+    rng, i = np.random.default_rng(0), np.arange(120_000)
     first = rng.integers(-99, 99, len(i))
     cloud = Cloud(
         {
@@ -185,11 +185,11 @@ def test_tiles_share_the_networks_of_their_fields_from_a_sample(monkeypatch):
             "b": 40 * np.abs(first) + rng.integers(0, 60, len(i)),
         }
     )
-    with open_index(data := o3d_nir.encode(cloud, tile_rows=20_000)) as index:
+    with open_index(data := o3d_nir.encode(cloud, tile_rows=60_000)) as index:
         (fields,) = (section for section in index.sections if section.task == Task.FIELDS)
         assert fields.shared and all(fields in tile.sections for tile in index.tiles)
     assert o3d_nir.decode(data) == cloud
-    assert len(data) < len(o3d_nir.encode(cloud, tile_rows=20_000, **FAST))
+    assert len(data) < len(o3d_nir.encode(cloud, tile_rows=60_000, **FAST))
 
 
 @pytest.mark.parametrize("options", [{}, {"any_order": True}], ids=str)

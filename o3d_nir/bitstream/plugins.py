@@ -1,4 +1,4 @@
-"""Models from other packages. A stream or a config gives a name, and only an entry point says what to import."""
+"""Models from other packages. A stream or config gives a name; only an entry point says what to import."""
 
 from collections.abc import Mapping
 from dataclasses import is_dataclass

@@ -21,7 +21,7 @@ _TILE = 64
 
 def nearest_points(points: Tensor, intrinsics: Tensor, height: int, width: int, radius: float) -> Tensor:
     """(height, width) int64: the row of the nearest (n, 3) camera-frame point at each pixel, or -1."""
-    # On a CPU PyTorch3D tries every point at every pixel, so each tile is given only the points that reach it.
+    # On a CPU PyTorch3D tries every point at every pixel, so each tile gets only the points that reach it.
     across, down = (points @ intrinsics[:2].T / points[:, 2:]).unbind(1)
     reach = _TILE / 2 + radius + 1
     seen = torch.full((height + _TILE, width + _TILE), -1)

@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from o3d_nir.cloud import Array, Cloud
 from o3d_nir.errors import InputError, UsageError
 from o3d_nir.formats.columns import find_normals
+from o3d_nir.proximity import TIE, Cells
 
 _NORMAL_NEIGHBORS = 12
 # Few points have many equally near neighbours, so the search widens only for those that need it.
@@ -182,14 +183,23 @@ def _errors(a: _Points, b: _Points, d2: bool) -> Array:
         same = _Match(np.zeros(count), _ties(np.arange(count), np.arange(count), (count, count)))
         return _one_way(a, b, same, None)
     ties = d2 or a.colors is not None
+    reach = _small_move(a.positions, b.positions)
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda points: points.tree, (a, b)))
-    forth, back = _match(a, b, ties), _match(b, a, ties)
+        list(pool.map(lambda points: points.tree, () if reach else (a, b)))
+        forth, back = pool.map(lambda source, target: _match(source, target, ties, reach), (a, b), (b, a))
     normals_a = normals_b = None
     if d2:
         normals_a = _estimate_normals(a) if a.normals is None else a.normals
         normals_b = _hand_over(normals_a, forth, back, oriented=a.normals is not None)
     return np.maximum(_one_way(a, b, forth, normals_b), _one_way(b, a, back, normals_a))
+
+
+def _small_move(before: Array, after: Array) -> float | None:
+    """The longest move, if `after` is `before` with each row moved a little. No nearest point is further."""
+    if before.shape != after.shape:
+        return None
+    longest = math.sqrt(np.einsum("ij,ij->i", before - after, before - after).max())
+    return longest if longest < np.ptp(before[:: len(before) // 500 + 1], axis=0).max() / 1000 else None
 
 
 def _one_way(source: _Points, target: _Points, match: _Match, normals: Array | None) -> Array:
@@ -221,27 +231,27 @@ def _row_errors(cloud: Cloud, source: _Points, target: _Points) -> PointErrors:
     return PointErrors(match.distances[rows], colors)
 
 
-def _blocks(points: _Points) -> Iterator[Array]:
-    """Row indices in the tree's order: neighbours are searched much faster one after another."""
-    order = points.tree.indices
+def _blocks(order: Array) -> Iterator[Array]:
+    """Neighbours are searched much faster one after another, as in a tree's order."""
     return (order[start : start + _BLOCK] for start in range(0, len(order), _BLOCK))
 
 
-def _match(source: _Points, target: _Points, ties: bool) -> _Match:
+def _match(source: _Points, target: _Points, ties: bool, reach: float | None = None) -> _Match:
+    """A `reach` that is given holds for all rows, so that mostly no tree is needed."""
     distances = np.empty(len(source.positions))
     pairs = []
     widths = _SEARCH_WIDTHS if ties else (1,)
-    # A search that is told how far to look is up to twice as fast. The few that find nothing look again.
-    usual = np.quantile(target.tree.query(source.positions[:: len(distances) // 500 + 1])[0], 0.98)
-    searches = [(widths[0], 1.25 * usual + 1e-12), *((width, math.inf) for width in widths[1:] or widths)]
-    for rows in _blocks(source):
-        for width, reach in searches:
-            found, columns = target.tree.query(
-                source.positions[rows], range(1, width + 1), distance_upper_bound=reach, workers=-1
-            )
+    sample = source.positions[:: len(distances) // 500 + 1]
+    cells = Cells.of(target.positions, reach or np.quantile(target.tree.query(sample)[0], 0.98))
+    for block in _blocks(np.arange(len(distances)) if reach else source.tree.indices):
+        distances[block], (row, column) = cells.nearest(source.positions[block])
+        pairs.append(np.stack([block[row], column], dtype=np.int32))
+        rows = block[np.isnan(distances[block])]
+        for width in widths if len(rows) else ():
+            found, columns = target.tree.query(source.positions[rows], range(1, width + 1), workers=-1)
             distances[rows] = found[:, 0]
-            tied = found <= found[:, :1] * (1 + 1e-9)
-            unfinished = (tied[:, -1] & (width < widths[-1])) | np.isinf(found[:, 0])
+            tied = found <= found[:, :1] * TIE
+            unfinished = tied[:, -1] & (width < widths[-1])
             tied[unfinished] = False
             row, rank = np.nonzero(tied)
             pairs.append(np.stack([rows[row], columns[row, rank]], dtype=np.int32))
@@ -258,7 +268,7 @@ def _estimate_normals(points: _Points) -> Array:
     """(n, 3) unit normals of the planes that best fit each point's neighbours, with arbitrary signs."""
     normals = np.empty_like(points.positions)
     ranks = range(1, min(_NORMAL_NEIGHBORS, len(normals)) + 1)
-    for rows in _blocks(points):
+    for rows in _blocks(points.tree.indices):
         near = points.positions[points.tree.query(points.positions[rows], ranks, workers=-1)[1]]
         near -= near.mean(axis=1, keepdims=True)
         normals[rows] = np.linalg.eigh(near.transpose(0, 2, 1) @ near)[1][:, :, 0]

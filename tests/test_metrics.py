@@ -132,3 +132,11 @@ def test_two_empty_clouds_are_equal_but_one_has_no_distance():
 def test_a_senseless_peak_is_refused(peak):
     with pytest.raises(UsageError, match="peak"):
         compare(make(plane()), make(plane()), peak)
+
+
+def test_rows_that_moved_a_little_measure_as_in_any_order(lidar):
+    cloud = lidar()
+    moved = cloud.with_fields({"x": cloud["x"] + np.random.default_rng(0).uniform(-0.02, 0.02, len(cloud))})
+    paired, reversed_ = (compare(cloud, moved.take(slice(None, None, way)), d2=False) for way in (1, -1))
+    assert 0 < paired.max_error == reversed_.max_error
+    assert paired.d1_psnr == pytest.approx(reversed_.d1_psnr)

@@ -17,6 +17,7 @@ from torch.nn import functional
 
 from o3d_nir import config
 from o3d_nir.networks.points2pix.boxes import close_ups, inside
+from o3d_nir.networks.points2pix.convolutions import Down, Up
 from o3d_nir.networks.points2pix.gan import (
     Batch,
     ConditionalGAN,
@@ -39,6 +40,8 @@ class Plain:
             for name, layer in parent.named_children():
                 if isinstance(layer, InstanceNorm):
                     setattr(parent, name, nn.InstanceNorm2d(layer.num_features, affine=True))
+                elif isinstance(layer, Down | Up):
+                    layer.__class__ = type(layer).__base__
         self.points = batch.conditions.points
         self.image, self.target = (
             one.permute(0, 3, 1, 2).contiguous() for one in (batch.conditions.image, batch.target)

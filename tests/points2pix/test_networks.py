@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from o3d_nir.errors import UsageError
 from o3d_nir.networks.points2pix.boxes import close_ups, inside
+from o3d_nir.networks.points2pix.convolutions import Down, Up
 from o3d_nir.networks.points2pix.design import Design, DiscriminatorDesign, GeneratorDesign
 from o3d_nir.networks.points2pix.discriminator import PatchGAN
 from o3d_nir.networks.points2pix.gan import (
@@ -66,6 +67,17 @@ def test_pooling_matches_a_plain_maximum_with_its_gradients():
     inputs = [points, *network.parameters()]
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(*(torch.autograd.grad(one.square().sum(), inputs) for one in (ours, plain)))
+
+
+@pytest.mark.parametrize("build", [lambda: Down(5, 6), lambda: Up(5, 6, 4), lambda: Up(5, 6, 2)])
+def test_the_matrix_product_matches_torchs_convolution_with_its_gradients(build, monkeypatch):
+    layer, pictures = build(), torch.randn(2, 5, 4, 4, requires_grad=True)
+    plain = layer(pictures)
+    monkeypatch.setattr("o3d_nir.networks.points2pix.convolutions._MANY_WEIGHTS", 0)
+    ours, inputs = layer(pictures), [pictures, *layer.parameters()]
+    assert type(ours.grad_fn) is not type(plain.grad_fn)
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(one.sin().sum(), inputs) for one in (ours, plain)))
 
 
 def test_instance_norm_matches_torchs():

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from o3d_nir.networks.points2pix.convolutions import Down, Up
 from o3d_nir.networks.points2pix.design import Design
 from o3d_nir.networks.points2pix.layers import block, initialized
 from o3d_nir.networks.points2pix.pointnet import PointNet
@@ -23,15 +24,12 @@ class Generator(nn.Module):
         self.down, self.up = nn.ModuleList(), nn.ModuleList()
         if design.variant != "pointnet":
             for level, pair in enumerate(zip((design.channels, *widths), widths, strict=False)):
-                self.down.append(
-                    block(nn.Conv2d(*pair, 4, 2, 1), own.norm if 0 < level < inner else "none", 0.2)
-                )
+                self.down.append(block(Down(*pair), own.norm if 0 < level < inner else "none", 0.2))
         width = (widths[inner] if self.down else 0) + (own.pointnet[-1] if self.pointnet else 0)
         for level in reversed(range(inner)):
             out = widths[level]
             # From a single pixel, only the middle of a 4x4 kernel would be used.
-            shape = (2, 2, 0) if level == inner - 1 else (4, 2, 1)
-            layers = block(nn.ConvTranspose2d(width, out, *shape), own.norm, 0)
+            layers = block(Up(width, out, 2 if level == inner - 1 else 4), own.norm, 0)
             if level < own.refined:
                 layers += block(nn.Conv2d(out, out, 3, 1, 1), own.norm, 0)
             self.up.append(layers)

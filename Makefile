@@ -11,7 +11,7 @@ demo: .venv/.installed
 # Without a virtual display or micromamba, the tests of the window or of PyTorch3D skip, and say why.
 test: lint $(if $(shell command -v micromamba),.venv/pytorch3d/.installed)
 	@scripts/system-packages.sh window || true
-	$(BIN)/pytest -ra
+	$(BIN)/pytest -ra --numprocesses 2 --dist worksteal
 
 test-install: setup
 	scripts/check-install.sh $(PYTHON)

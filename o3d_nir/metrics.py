@@ -242,7 +242,9 @@ def _match(source: _Points, target: _Points, ties: bool, reach: float | None = N
     pairs = []
     widths = _SEARCH_WIDTHS if ties else (1,)
     sample = source.positions[:: len(distances) // 500 + 1]
-    cells = Cells.of(target.positions, reach or np.quantile(target.tree.query(sample)[0], 0.98))
+    # Cells far smaller than the points' spacing would be mostly empty, so those for a small move are wider.
+    wide = 3 * reach if reach else np.quantile(target.tree.query(sample)[0], 0.98)
+    cells = Cells.of(target.positions, wide)
     for block in _blocks(np.arange(len(distances)) if reach else source.tree.indices):
         distances[block], (row, column) = cells.nearest(source.positions[block])
         pairs.append(np.stack([block[row], column], dtype=np.int32))

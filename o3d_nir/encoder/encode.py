@@ -15,6 +15,7 @@ from o3d_nir.encoder.rate import fit_budget
 from o3d_nir.encoder.result import Encoded
 from o3d_nir.encoder.routes import Gridded
 from o3d_nir.encoder.settled import TileOptions
+from o3d_nir.encoder.scan.sensor import is_lidar
 from o3d_nir.encoder.snapping import bound_error
 from o3d_nir.encoder.sorting import order_note
 from o3d_nir.encoder.table import Table, pick_models, prepare
@@ -37,6 +38,8 @@ def encode_cloud(cloud: Cloud, options: Options, progress: Progress = silent) ->
         data = table.exact()
     elif exact := table.exact_within(max(len(data), budget)):
         data, notes = exact, [*table.notes, "Exact coding was small enough, so it was used."]
+    if options.voxel_size and is_lidar([cloud[axis] for axis in AXES]):
+        notes.append("A grid breaks a lidar's rings, so --max-error or even exact coding may be smaller.")
     if options.bpp and len(cloud) and len(data) > budget:
         raise InputError(_too_few_bits(table.cloud, data, len(cloud)))
 

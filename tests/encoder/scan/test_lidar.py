@@ -8,7 +8,9 @@ from o3d_nir.bitstream.container import Stream
 from o3d_nir.bitstream.scan.model import ScanModel
 from o3d_nir.bitstream.scan.plan import Plan
 from o3d_nir.cloud import AXES
+from o3d_nir.encoder.encode import encode_cloud
 from o3d_nir.encoder.interface import Job, Sheet
+from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.scan import motion, sensor
 from o3d_nir.encoder.scan.encoder import ScanEncoder
 from o3d_nir.encoder.snapping import bound_error
@@ -143,3 +145,7 @@ def test_anything_may_be_taken_for_a_lidar(lidar, monkeypatch, seed):
     moved, _ = bound_error(cloud, 0.01)
     with np.errstate(all="ignore"):
         assert not (np.linalg.norm(moved.positions - cloud.positions, axis=1) > 0.01).any()
+
+
+def test_a_voxel_size_on_a_lidar_names_the_better_option(lidar):
+    assert "--max-error" in encode_cloud(lidar(2), Options(voxel_size=0.05, effort="fast")).notes[0]

@@ -14,8 +14,8 @@ from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.rate import fit_budget
 from o3d_nir.encoder.result import Encoded
 from o3d_nir.encoder.routes import Gridded
-from o3d_nir.encoder.settled import TileOptions
 from o3d_nir.encoder.scan.sensor import is_lidar
+from o3d_nir.encoder.settled import TileOptions
 from o3d_nir.encoder.snapping import bound_error
 from o3d_nir.encoder.sorting import order_note
 from o3d_nir.encoder.table import Table, pick_models, prepare

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -47,17 +46,21 @@ class PointErrors:
     colors: Array | None  # (n,), the root mean square over R, G and B, in 8-bit levels
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Points:
     """A cloud's distinct, finite points: (n, 3) float64 positions, uint8 colours and float64 normals."""
 
     positions: Array
     colors: Array | None
     normals: Array | None
+    _tree: KDTree | None = None
 
-    @cached_property
+    @property
     def tree(self) -> KDTree:
-        return KDTree(self.positions, leafsize=24, balanced_tree=False, compact_nodes=False)
+        # Under Python 3.11, cached_property would let only one thread build a tree at a time.
+        if self._tree is None:
+            self._tree = KDTree(self.positions, leafsize=24, balanced_tree=False, compact_nodes=False)
+        return self._tree
 
 
 @dataclass(frozen=True)
@@ -191,7 +194,8 @@ def _errors(a: _Points, b: _Points, d2: bool) -> Array:
     if d2:
         normals_a = _estimate_normals(a) if a.normals is None else a.normals
         normals_b = _hand_over(normals_a, forth, back, oriented=a.normals is not None)
-    return np.maximum(_one_way(a, b, forth, normals_b), _one_way(b, a, back, normals_a))
+    with ThreadPoolExecutor(2) as pool:
+        return np.maximum(*pool.map(_one_way, (a, b), (b, a), (forth, back), (normals_b, normals_a)))
 
 
 def _small_move(before: Array, after: Array) -> float | None:

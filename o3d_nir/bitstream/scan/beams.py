@@ -70,7 +70,7 @@ class Sensor:
 
     def to_bytes(self) -> bytes:
         head = wire.uint(len(self.lasers), self.precision, self.follow) + wire.sint(self.counts)
-        lists = (np.diff(self.starts), *(column << 1 ^ column >> 63 for column in self.lasers.T))
+        lists = (np.diff(self.starts), *packing.folded(self.lasers).T)
         return head + wire.double(self.spacing) + b"".join(map(packing.pack, lists))
 
     @classmethod
@@ -86,7 +86,7 @@ class Sensor:
         lasers = np.stack([packing.unpack(reader, rings) for _ in range(5)], axis=1)
         wire.require(lasers.min() >= 0 and lasers.max() <= 2 * REACH, "a laser is out of range")
         return cls(
-            np.append(0, np.cumsum(sizes)), lasers >> 1 ^ -(lasers & 1), precision, counts, spacing, follow
+            np.append(0, np.cumsum(sizes)), packing.unfolded(lasers), precision, counts, spacing, follow
         )
 
 

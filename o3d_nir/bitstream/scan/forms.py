@@ -50,8 +50,8 @@ class Strays:
         return values
 
     def to_bytes(self) -> bytes:
-        lists = (np.diff(self.rows, prepend=0), self.ranks) if len(self.rows) else ()
-        return wire.uint(len(self.rows)) + b"".join(map(packing.pack, lists))
+        lists = packing.pack_rows(self.rows) + packing.pack(self.ranks) if len(self.rows) else b""
+        return wire.uint(len(self.rows)) + lists
 
     @classmethod
     def read(cls, reader: wire.Reader, rows: int) -> Self:

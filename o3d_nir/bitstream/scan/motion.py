@@ -44,9 +44,7 @@ class Motion:
 
     def to_bytes(self) -> bytes:
         lists = (
-            wire.uint(len(rows))
-            + packing.pack(np.diff(rows, prepend=0))
-            + packing.pack(misses << 1 ^ misses >> 63)
+            wire.uint(len(rows)) + packing.pack_rows(rows) + packing.pack(packing.folded(misses))
             for rows, misses in zip(self.rows, self.misses, strict=True)
         )
         return wire.double(*self.twist) + b"".join(lists)
@@ -59,8 +57,7 @@ class Motion:
         for _ in range(3):
             count = reader.uint(rows)
             places.append(packing.unpack_rows(reader, count, rows))
-            folded = packing.unpack(reader, count).view(np.uint64)
-            misses.append((folded >> 1 ^ -(folded & 1)).view(np.int64))
+            misses.append(packing.unfolded(packing.unpack(reader, count)))
         return cls(twist, tuple(places), tuple(misses))
 
 

@@ -38,10 +38,22 @@ def unpack(reader: wire.Reader, count: int) -> Array:
     planes = _inflate(reader.blob(), width * count) if mode & _PACKED else reader.take(width * count)
     words = np.zeros((count, 8), np.uint8)
     words[:, :width] = np.frombuffer(planes, np.uint8).reshape(width, count).T
-    values = words.view("<u8").ravel().astype(np.uint64, copy=False)
-    if mode & _DIFFERENCED:
-        values = np.cumsum(values >> 1 ^ -(values & 1), dtype=np.uint64)
-    return values.view(np.int64)
+    values = words.view("<i8").ravel().astype(np.int64, copy=False)
+    return np.cumsum(unfolded(values)) if mode & _DIFFERENCED else values
+
+
+def folded(numbers: Array) -> Array:
+    """int64 zigzagged, as in `wire.sint`, so that small negative ones take few bytes."""
+    return np.asarray(numbers << 1 ^ numbers >> 63)
+
+
+def unfolded(numbers: Array) -> Array:
+    return np.asarray((numbers.view(np.uint64) >> 1).view(np.int64) ^ -(numbers & 1))
+
+
+def pack_rows(rows: Array) -> bytes:
+    """Rising row numbers, as the gaps between them."""
+    return pack(np.diff(rows, prepend=0))
 
 
 def unpack_rows(reader: wire.Reader, count: int, rows: int) -> Array:
@@ -87,8 +99,7 @@ def _quick_size(numbers: Array) -> int:
 
 def _differences(numbers: Array) -> Array:
     """Zigzagged steps from each number to the next."""
-    steps = np.diff(numbers, prepend=0)
-    return np.asarray(steps << 1 ^ steps >> 63)
+    return folded(np.diff(numbers, prepend=0))
 
 
 def _planes(numbers: Array) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from o3d_nir.bitstream.scan.forms import Form
 from o3d_nir.bitstream.scan.neighbours import fine_cells
 from o3d_nir.bitstream.scan.plan import MAX_LEVEL, Layout, Plan, axes_of
 from o3d_nir.cloud import Array
@@ -27,10 +28,8 @@ _MOST_TRACKS, _LONGEST_STRIDE = 256, 4096
 
 def plain_plan(sheet: Sheet) -> tuple[Plan, dict[int, Array]]:
     """Each column as it is. Also returns the series of each."""
-    formed = dict(enumerate(map(forms.plain, sheet.columns)))
-    return Plan(Layout(), {k: one.form for k, one in formed.items()}), {
-        k: one.integers for k, one in formed.items()
-    }
+    chosen, series = _apart(dict(enumerate(map(forms.plain, sheet.columns))))
+    return Plan(Layout(), chosen), series
 
 
 def plan(sheet: Sheet, searches: bool) -> tuple[Plan, dict[int, Array]]:
@@ -49,14 +48,10 @@ def plan(sheet: Sheet, searches: bool) -> tuple[Plan, dict[int, Array]]:
 
     sweep = as_sweep(positions) if axes else None
     formed = {k: forms.choose(column) for k, column in enumerate(columns) if not (sweep and k in axes)}
-    chosen, series = (
-        {k: one.form for k, one in formed.items()},
-        {k: one.integers for k, one in formed.items()},
-    )
     if key:
         # The key's series gives the order, so it is itself in the table's.
-        series[layout.early[0]] = key.integers
-        chosen[layout.early[0]] = key.form
+        formed[layout.early[0]] = key
+    chosen, series = _apart(formed)
     if not axes or (searches and not (sweep and len(columns) == len(axes))):
         layout = replace(layout, levels=(_level(positions[:2]), _level(positions)))
     if sweep:
@@ -64,6 +59,10 @@ def plan(sheet: Sheet, searches: bool) -> tuple[Plan, dict[int, Array]]:
         series |= {axes[0]: sweep.rays.steps, axes[1]: sweep.rays.ranges}
         return Plan(layout, chosen, sweep.motion, sweep.sensor, sweep.misses), series
     return Plan(replace(layout, stride=_stride(positions) if axes else 0), chosen), series
+
+
+def _apart(formed: dict[int, forms.Formed]) -> tuple[dict[int, Form], dict[int, Array]]:
+    return {k: one.form for k, one in formed.items()}, {k: one.integers for k, one in formed.items()}
 
 
 def _arrange(sheet: Sheet) -> Layout:

@@ -1,5 +1,6 @@
 """Point cloud compression with small overfitted networks."""
 
+from o3d_nir import extras  # noqa: F401 (it must come before torch)
 from o3d_nir.api import (
     compare,
     decode,

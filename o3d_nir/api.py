@@ -1,7 +1,5 @@
 """The functions that `import o3d_nir` offers. Each imports what it needs when it is called."""
 
-from __future__ import annotations
-
 import io
 import os
 from collections.abc import Sequence
@@ -206,7 +204,7 @@ def compare(original: Any, other: Any, peak: float | None = None, *, d2: bool = 
 
 def register() -> None:
     """Make the models, pipelines and datasets known to Open3D-ML's `get_module`."""
-    for package in ("models", "pipelines", "datasets"):
+    for package in ("host.registry", "models", "pipelines", "datasets"):  # the first says what is missing
         import_module(f"o3d_nir.{package}")
 
 

@@ -11,11 +11,12 @@ import numpy as np
 
 from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
 from o3d_nir.errors import InputError, UsageError
+from o3d_nir.extras import install_command
 from o3d_nir.formats.arrays import from_array, from_named
 from o3d_nir.formats.columns import find_normals, parts_of
 
 _INSTALL = {
-    "open3d": "install open3d-cpu on Linux x86-64 or open3d elsewhere, and on Debian also "
+    "open3d": f"run {install_command('open3d')} under Python 3.14, and on Debian also apt install "
     "libusb-1.0-0 libegl1 libgl1 libx11-6 libudev1 libidn2-0",
     "pytorch3d.structures": "it has no wheel, so build it with a C++ compiler: "
     "pip install --no-build-isolation git+https://github.com/facebookresearch/pytorch3d",

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 
-T = TypeVar("T")
 
-
-def parallel_map(
+def parallel_map[T](
     function: Callable[..., T], *arguments: Iterable[Any], on_exit: Callable[[], None] = lambda: None
 ) -> list[T]:
     """`list(map(function, *arguments))` on NUMBA_NUM_THREADS threads, by default one a core.

@@ -16,7 +16,7 @@ import o3d_nir
 T = TypeVar("T")
 
 
-def timed(work: Callable[[], T], repeats: int) -> tuple[T, float]:
+def timed[T](work: Callable[[], T], repeats: int) -> tuple[T, float]:
     """The result, and the median of the seconds that it took."""
     seconds = []
     for _ in range(repeats):

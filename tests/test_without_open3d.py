@@ -28,4 +28,4 @@ def test_the_codec_works_where_open3d_cannot_load_and_the_rest_says_what_to_inst
     assert done.returncode == 0, done.stderr
     refusals = [line for line in done.stderr.splitlines() if "compiling" not in line]
     assert len(refusals) == 3
-    assert all("libGL.so.1" in line and "open3d-cpu" in line and "libgl1" in line for line in refusals)
+    assert all("libGL.so.1" in line and "o3d-nir[open3d]" in line and "libgl1" in line for line in refusals)

@@ -8,12 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
 from o3d_nir.bench.results import OURS
 from o3d_nir.errors import InputError, UsageError
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,6 @@ def run_command(command: Sequence[object], name: str) -> Cost:
     return Cost(seconds, cpu_seconds, peak_mb, done.stdout, done.stderr)
 
 
-def time_call(function: Callable[[], T]) -> tuple[T, float]:
+def time_call[T](function: Callable[[], T]) -> tuple[T, float]:
     start = time.perf_counter()
     return function(), time.perf_counter() - start

@@ -36,7 +36,7 @@ class Bounds(NamedTuple):
         low = (float(np.fmin.reduce(axis, initial=np.inf)) for axis in positions.T)
         return cls(tuple(low), tuple(float(np.fmax.reduce(axis, initial=-np.inf)) for axis in positions.T))
 
-    def meets(self, other: "Bounds") -> bool:
+    def meets(self, other: Bounds) -> bool:
         return bool(np.all(np.maximum(self.low, other.low) <= np.minimum(self.high, other.high)))
 
     def holds(self, positions: Array) -> Array:

@@ -86,7 +86,7 @@ def joined(head: Cloud, parts: Sequence[Cloud]) -> Cloud:
 def _bounds(box: Any) -> Bounds:
     try:
         low, high = np.array(box, np.float64).reshape(2, -1).tolist()
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         low = high = []
     if len(low) not in (2, 3) or not np.less_equal(low, high).all():
         raise UsageError("--box takes the low corner and then the high one: X0,Y0,Z0,X1,Y1,Z1 or X0,Y0,X1,Y1")

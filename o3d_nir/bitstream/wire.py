@@ -1,11 +1,9 @@
 """The few byte-level types that headers are made of."""
 
 import struct
-from typing import TypeVar, cast
+from typing import cast
 
 from o3d_nir.errors import StreamError
-
-T = TypeVar("T")
 
 
 def uint(*values: int) -> bytes:
@@ -48,7 +46,7 @@ def require_known(known: object, what: str) -> None:
         raise StreamError(f"the stream needs {what}, which this release lacks; upgrade o3d-nir")
 
 
-def present(value: T | None, what: str) -> T:
+def present[T](value: T | None, what: str) -> T:
     """`value`, which a sound stream never makes None."""
     require(value is not None, what)
     return cast(T, value)

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import get_args
 
+from o3d_nir import extras
 from o3d_nir.cli import arguments
 from o3d_nir.cli.bench import make_folder, qualities
 from o3d_nir.encoder.interface import Effort
@@ -46,6 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    extras.require("torch", "ablate")
     from o3d_nir.api import read
     from o3d_nir.bench.ablation import Point, ablate, plot
     from o3d_nir.bench.results import write_csv

@@ -1,15 +1,13 @@
 """`o3d-nir bench`."""
 
-from __future__ import annotations
-
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
-from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
+from o3d_nir import extras
 from o3d_nir.bench.results import Result, write_csv
 from o3d_nir.bench.tasks import METRICS, TASKS
 from o3d_nir.cli import arguments
@@ -165,8 +163,7 @@ def _codecs(args: Namespace) -> list[Codec]:
     if args.tmc3:
         codecs.append(Gpcc(args.tmc3))
     if args.draco:
-        if not find_spec("DracoPy"):
-            raise UsageError("--draco needs DracoPy; pip install DracoPy")
+        extras.require("draco", "--draco")
         from o3d_nir.bench.draco import Draco
 
         codecs.append(Draco(args.warm))

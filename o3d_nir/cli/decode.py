@@ -13,7 +13,7 @@ from o3d_nir.cli import arguments, facts
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    # Before Python 3.14, argparse takes the value in `--box -5,0,5,9` for an option.
+    # argparse would take the value in `--box -inf,0,5,9` for an option.
     parser._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
     parser.usage = "%(prog)s IN OUT [options]"
     add = parser.add_argument

@@ -1,7 +1,5 @@
 """Results as labelled lines for a person to read."""
 
-from __future__ import annotations
-
 import math
 from argparse import Namespace
 from collections.abc import Iterator

@@ -1,9 +1,6 @@
 """`o3d-nir generate`."""
 
-from __future__ import annotations
-
 import math
-import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -22,8 +19,6 @@ _SHEET = 10
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    # Before Python 3.13, argparse takes a value such as -3,0,1 for an option.
-    parser._negative_number_matcher = re.compile(r"-\.?\d")
     add = parser.add_argument
     add("checkpoint", type=Path, metavar="CHECKPOINT", help="a checkpoint, or a log folder for its latest")
     add("input", type=Path, metavar="IN", help="one object's cloud, or a KITTI or SUN RGB-D folder")

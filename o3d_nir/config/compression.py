@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from o3d_nir import extras
 from o3d_nir.bitstream import plugins
 from o3d_nir.config.reading import Keys, Section, check_keys, mapping, read_config, set_key
 from o3d_nir.config.schema import build, convert
@@ -104,6 +105,8 @@ def overrule(configured: Keys, given: Keys) -> Options:
 def _encoder_class(section: Keys, default: str) -> Any:
     name = str(section.get("name", default))
     if name in ENCODERS:
+        if name.startswith("NIR"):
+            extras.require("torch", f"encoding with {name}")
         return resolve_name(ENCODERS[name])
     check_keys([name], [*ENCODERS, *plugins.installed()], "model ")
     return plugins.load(name)

@@ -1,17 +1,15 @@
 """Checks a section's keys against the fields of a dataclass, by name and by type."""
 
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
 
 from o3d_nir.config.reading import Keys, Section, check_keys, mapping, parse_yaml
 from o3d_nir.errors import UsageError
 
-T = TypeVar("T")
 
-
-def build(kind: type[T], keys: Keys, where: str) -> T:
+def build[T](kind: type[T], keys: Keys, where: str) -> T:
     """A dataclass from a section's keys, with their names and types checked."""
     return kind(**convert(kind, keys, where))
 

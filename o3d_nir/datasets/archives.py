@@ -83,7 +83,7 @@ class KITTIArchive(_Archive, host.KITTI):
                 raise InputError(f"{path}{_NIR} is not named by a frame's number, which decides its split")
             (self.train_files if int(frame) < self.cfg.val_split else self.val_files).append(path)
 
-    def get_split(self, split: str) -> "_KITTISplit":
+    def get_split(self, split: str) -> _KITTISplit:
         return _KITTISplit(self, split)
 
     @staticmethod
@@ -108,7 +108,7 @@ class _KITTISplit(_ArchiveSplit, host.KITTISplit):
 
 @host.register
 class SemanticKITTIArchive(_Archive, host.SemanticKITTI):
-    def get_split(self, split: str) -> "_SemanticKITTISplit":
+    def get_split(self, split: str) -> _SemanticKITTISplit:
         return _SemanticKITTISplit(self, split)
 
     def get_split_list(self, split: str) -> list[str]:
@@ -150,7 +150,7 @@ class Semantic3DArchive(_Archive, host.Semantic3D):
             else:
                 self.train_files.append(path)
 
-    def get_split(self, split: str) -> "_Semantic3DSplit":
+    def get_split(self, split: str) -> _Semantic3DSplit:
         return _Semantic3DSplit(self, split)
 
 

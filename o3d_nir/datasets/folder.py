@@ -64,7 +64,7 @@ class CloudFolder(BaseDataset):
     def get_label_to_names() -> dict[int, str]:
         return {0: "unlabeled"}
 
-    def get_split(self, split: str) -> "CloudFolderSplit":
+    def get_split(self, split: str) -> CloudFolderSplit:
         return CloudFolderSplit(self, split)
 
     def get_split_list(self, split: str) -> list[str]:

@@ -46,7 +46,7 @@ class ObjectFrames(BaseDataset):
         """Opened when a frame is needed, since `dataset_path` may hold cached objects alone."""
         return SOURCES[self.settings.name](self.settings)
 
-    def get_split(self, split: str) -> "ObjectFramesSplit":
+    def get_split(self, split: str) -> ObjectFramesSplit:
         return ObjectFramesSplit(self, split)
 
     def get_split_list(self, split: str) -> list[str]:
@@ -93,7 +93,7 @@ class ObjectFramesSplit(BaseDatasetSplit):
 class KITTIObjects(ObjectFrames, KITTI):
     """Open3D-ML's KITTI, with the photographs and the splits of ImageSets."""
 
-    def get_split(self, split: str) -> "KITTIObjectsSplit":
+    def get_split(self, split: str) -> KITTIObjectsSplit:
         return KITTIObjectsSplit(self, split)
 
 

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
+from o3d_nir import extras
 from o3d_nir.bitstream.multiscale.network import Network
 from o3d_nir.encoder.interface import Job, Part
 from o3d_nir.errors import UsageError
@@ -38,11 +39,8 @@ class Blank(NamedTuple):
     hidden: tuple[int, ...]
 
 
-N = TypeVar("N", Network, Blank)
-
-
 @dataclass(frozen=True)
-class Lesson(Generic[N]):
+class Lesson[N: (Network, Blank)]:
     """Traces of a network at work. A gain of 1 in its mean loss saves `worth` bits over the whole cloud."""
 
     network: N
@@ -54,7 +52,7 @@ class Lesson(Generic[N]):
     @classmethod
     def of(
         cls, network: N, traces: Sequence[Trace], recipe: Recipe, job: Job, value: float = 1.0
-    ) -> "Lesson[N]":
+    ) -> Lesson[N]:
         """`value` is the bits that a unit of one sample's loss is worth. Few samples take few steps."""
         samples = sum(len(trace.samples[0]) for trace in traces)
         factor = _MAX_EFFORT_FACTOR // rounds(job) if job.effort == "max" else 1
@@ -70,7 +68,9 @@ def worth_fitting(lessons: Sequence[Lesson], coded_bytes: int) -> bool:
 
 def rounds(job: Job) -> int:
     """How often to trace and then fit. A second round sees what the first one's correction changed."""
-    return 0 if job.fitted is not None else {"fast": 0, "default": 1, "max": 2}[job.effort]
+    if job.fitted is not None or not extras.is_installed("torch"):
+        return 0
+    return {"fast": 0, "default": 1, "max": 2}[job.effort]
 
 
 def rounds_on(parts: Sequence[Part], job: Job) -> int:

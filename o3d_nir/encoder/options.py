@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import get_args
 
+from o3d_nir import extras
 from o3d_nir.encoder.interface import ColorEncoder, Effort, GeometryEncoder
 from o3d_nir.errors import UsageError
 
@@ -58,10 +59,21 @@ class Options:
             )
         if isinstance(self.fields, str):
             raise UsageError(f"fields must be a list of names, such as {self.fields.split(',')}")
+        if self.effort == "max" or self.device != "cpu":
+            extras.require("torch", "--effort max" if self.effort == "max" else f"--device {self.device}")
         self._exclude("bpp", *_QUALITIES, "max_error")
         self._exclude("max_error", *_QUALITIES, "voxel_size")
         self._exclude("grid_size", "voxel_size", "max_error")
         self._exclude("geometry_only", "fields", "color_quality")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the summary says of these options, whatever the cloud."""
+        if self.effort == "fast" or extras.is_installed("torch"):
+            return ()
+        return (
+            f"No network was fitted. That saves 5 to 20% on large clouds: {extras.install_command('torch')}",
+        )
 
     @property
     def keeps_order(self) -> bool:

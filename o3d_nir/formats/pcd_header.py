@@ -90,7 +90,7 @@ def declared_fields(header: dict[str, list[str]]) -> list[Field]:
         raise InputError("its header does not give a valid SIZE, TYPE and COUNT for each of its FIELDS")
     if sum(counts) > columns.MOST_COLUMNS:
         raise columns.too_wide(sum(counts))
-    return list(map(Field, names, dtypes, counts))
+    return list(map(Field, names, dtypes, counts, strict=True))
 
 
 def declared_shape(header: dict[str, list[str]]) -> tuple[int, int]:

@@ -134,7 +134,7 @@ def write(file: BinaryIO, table: Table, name: str) -> None:
     start = ["ply", f"format {notes.encoding} 1.0", *notes.comments]
     rows.write_lines(file, [*start, f"element vertex {table.rows}", *properties, "end_header"])
     for piece in table.pieces():
-        values = list(map(np.asarray, columns.unscaled(piece).values(), dtypes))
+        values = list(map(np.asarray, columns.unscaled(piece).values(), dtypes, strict=True))
         if notes.encoding == "ascii":
             file.write(rows.spell_rows(values))
         else:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import BinaryIO, Self, TextIO, TypeVar
+from typing import BinaryIO, Self, TextIO
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from o3d_nir.formats.columns import truncated
 _BLOCK_CHARACTERS = 1 << 20  # also the length to which any line is read
 _SMALL_FILE_BYTES = 1 << 25
 
-T = TypeVar("T")
 
 # A line's number in its file, and its text.
 Line = tuple[int, str]
@@ -89,7 +88,7 @@ def reading(path: Path, offset: int = 0, first: int = 1) -> Iterator[Reader]:
             yield Reader(text, first)
 
 
-def parsed_once(path: Path, parse: Callable[[], Iterable[T]]) -> Callable[[], Iterable[T]]:
+def parsed_once[T](path: Path, parse: Callable[[], Iterable[T]]) -> Callable[[], Iterable[T]]:
     """`parse`, for a reader that needs two passes. A small file's blocks are kept for the second."""
     return cache(lambda: list(parse())) if path.stat().st_size <= _SMALL_FILE_BYTES else parse
 

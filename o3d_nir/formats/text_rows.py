@@ -117,7 +117,7 @@ class Census:
         holders = [[*_COLORS, *_INTEGERS, FLOAT] for _ in kept]
         for values, fewest in blocks:
             count, places = count + len(values[0]), np.minimum(places, fewest)
-            holders = list(map(_still_holding, values, holders))
+            holders = list(map(_still_holding, values, holders, strict=True))
             signs |= set() if named else find_signs([values])
         for column, dtypes in zip(kept, holders, strict=True):
             if not dtypes:

@@ -1,10 +1,12 @@
 """Every import of Open3D-ML, and the mending of its faults in this process."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
+from o3d_nir import extras
 from o3d_nir.errors import NirError
 
 Method = Callable[..., Any]
@@ -16,10 +18,13 @@ def importing() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Open3D raises a bare Exception beside another release of torch
+        remedy = (
+            f"{extras.install_command('open3d')} on Linux or Windows for x86-64, and on Debian also "
+            "apt install libusb-1.0-0 libegl1 libgl1 libx11-6 libudev1 libidn2-0"
+        )
+        python = "" if sys.version_info < (3, 15) else "it has no build for this Python, so use 3.14 and "
         raise NirError(
-            f"Open3D-ML cannot be loaded ({' '.join(str(error).split())}); on Linux x86-64, run "
-            "pip install 'open3d-cpu[ml]==0.20.0' torch==2.13.0 tensorboard, and on Debian also apt install "
-            "libusb-1.0-0 libegl1 libgl1 libx11-6 libudev1 libidn2-0; on Windows the package is open3d[ml]"
+            f"Open3D-ML cannot be loaded ({' '.join(str(error).split())}); {python}run {remedy}"
         ) from error
 
 

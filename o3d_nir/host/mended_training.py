@@ -25,6 +25,11 @@ def _data_loader(
 ) -> DataLoader:
     """The host's way to seed a worker overflows under numpy 2. torch seeds numpy in each worker anyway."""
     keys["pin_memory"] = pin_memory and torch.accelerator.is_available()  # or torch warns in every epoch
+    # The host's models and configs cannot be pickled, so a worker must be forked.
+    if sys.platform != "linux":
+        keys["num_workers"] = 0
+    elif keys.get("num_workers"):
+        keys["multiprocessing_context"] = "fork"
     return DataLoader(*arguments, **keys)
 
 

@@ -1,6 +1,6 @@
 """Open3D-ML's registries, and the base classes that it does not export. Importing this mends the host."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from o3d_nir.config import check_keys
 from o3d_nir.host import importing
@@ -38,10 +38,8 @@ __all__ = [
     "registered",
 ]
 
-C = TypeVar("C", bound=type)
 
-
-def register(cls: C) -> C:
+def register[C: type](cls: C) -> C:
     """A class decorator. The host's own, `register_module`, would replace the class with None."""
     if issubclass(cls, BaseDataset):
         DATASET._register_module(cls)

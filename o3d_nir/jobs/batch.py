@@ -180,7 +180,11 @@ class Batch:
     def _work_folder(self, tree: Tree) -> Iterator[Path]:
         """It stays, as a mark, after a run that did not finish."""
         work = self.target / WORK
-        for folder in (work, self.journal.path.parent, *(self.target / name for name in tree.folders)):
+        for folder in (
+            work,
+            (self.journal.path or work).parent,
+            *(self.target / name for name in tree.folders),
+        ):
             with reporting("write", folder):
                 folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -219,7 +223,7 @@ def _make(work: Path, item: Item, progress: Progress = silent, pool: Workers = I
         made = sorted(path for path in folder.rglob("*") if path.is_file())
         outputs = {path.relative_to(folder).as_posix(): digest_of_files([path]) for path in made}
         return _Made(item, folder, content, outputs)
-    except (UsageError, futures.BrokenExecutor, futures.CancelledError):
+    except UsageError, futures.BrokenExecutor, futures.CancelledError:
         raise
     except Exception as error:
         cause = str(error) if isinstance(error, NirError | OSError) else repr(error)

@@ -20,8 +20,8 @@ class Cut(NamedTuple):
 
     axis: int
     edge: int
-    below: "Cut | Box"
-    above: "Cut | Box"
+    below: Cut | Box
+    above: Cut | Box
 
 
 def plan_cuts(sample: Array, count: int, pitch: Pitch, region: Box = _EVERYWHERE) -> Cut | Box:

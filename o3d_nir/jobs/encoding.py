@@ -81,7 +81,9 @@ def encode_into(
         made = encode_tiles(file, Divider(table, options, rows, progress, scratch), pool, measure)
     else:
         made = _encode_whole(file, table.whole(), options, progress, measure)
-    return Summary.of(made, table.rows, time.perf_counter() - start)
+    return Summary.of(
+        replace(made, notes=made.notes + options.notes), table.rows, time.perf_counter() - start
+    )
 
 
 def _encode_whole(file: BinaryIO, cloud: Cloud, options: Options, progress: Progress, measure: bool) -> Tally:

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from platformdirs import user_cache_path
-
 from o3d_nir import formats
 from o3d_nir.bitstream.container import Header
 from o3d_nir.bitstream.index import open_index
@@ -23,6 +21,7 @@ from o3d_nir.jobs.encoding import encode_into
 from o3d_nir.jobs.one_grid import check_grid_of_table, needs_grid, with_grid_of_files
 from o3d_nir.jobs.survey import WORK, Tree, is_cloud, is_huge_file, is_mesh
 from o3d_nir.jobs.workers import Workers
+from o3d_nir.machine import cache_folder
 from o3d_nir.progress import Progress
 
 
@@ -64,6 +63,7 @@ def encode_folder(
     items += [Item(name, name, (root / name,)) for name in tree.files if root / name not in carried]
     summary = Batch(root, archive, book, how.force, shared_grid).run(tree, items, "encoding", progress, pool)
     notes = [f"All clouds were put on a grid of {shared_grid:g}."] if shared_grid else []
+    notes += options.notes
     if meshes:
         notes.append(f"Files that hold more than points are copied: {len(meshes):,}, such as {min(meshes)}.")
     return replace(summary, notes=tuple(notes))
@@ -91,9 +91,8 @@ def decode_folder(
         elif name != journal.NAME:
             items.append(Item(name, name, (archive / name,)))
     # The restored tree must equal the original, so its journal lives elsewhere.
-    book = journal.Journal(
-        user_cache_path("o3d-nir") / "journals" / journal.digest_of_text(str(root.resolve()))
-    )
+    cache = cache_folder()
+    book = journal.Journal(cache and cache / "journals" / journal.digest_of_text(str(root.resolve())))
     summary = Batch(archive, root, book, force).run(tree, items, "decoding", progress, pool)
     unfinished = f"The run that encodes {source} has not finished, so files may be missing."
     return replace(summary, notes=(unfinished,) if (archive / WORK).exists() else ())

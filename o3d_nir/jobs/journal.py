@@ -36,29 +36,34 @@ class Record:
 class Journal:
     """`records` has each name's last record, and `written` the record of each (output, digest) ever made."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | None) -> None:
+        """With no path, nothing outlasts this run."""
         self.path = path
         self.records: dict[str, Record] = {}
         self.written: dict[tuple[str, str], Record] = {}
+        if not path:
+            return
         with reporting("read", path):
             lines = path.read_bytes().splitlines() if path.exists() else []
         for line in lines:
             try:
                 record = msgspec.convert(json.loads(line), Record)
-            except (ValueError, RecursionError, msgspec.ValidationError):
+            except ValueError, RecursionError, msgspec.ValidationError:
                 continue  # a line that a kill cut short
             if all(map(_stays_inside, record.outputs)):
                 self._keep(record)
 
     def add(self, record: Record) -> None:
         self._keep(record)
-        with reporting("write", self.path), self.path.open("ab") as file:
-            file.write(b"\n" + _line(record))
+        if self.path:
+            with reporting("write", self.path), self.path.open("ab") as file:
+                file.write(b"\n" + _line(record))
 
     def tidy(self) -> None:
         """Keep the last records only, sorted, so that equal runs leave equal journals."""
-        with atomic_output(self.path, force=True) as file:
-            file.writelines(_line(record) + b"\n" for _, record in sorted(self.records.items()))
+        if self.path:
+            with atomic_output(self.path, force=True) as file:
+                file.writelines(_line(record) + b"\n" for _, record in sorted(self.records.items()))
 
     def _keep(self, record: Record) -> None:
         self.records[record.name] = record

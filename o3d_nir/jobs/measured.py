@@ -1,7 +1,5 @@
 """The quality of a tiled cloud, merged from each tile's error against its own rows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

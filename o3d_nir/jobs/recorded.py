@@ -108,7 +108,7 @@ class Shelf:
             record = (self.records / key).read_bytes()
             digest, figures = msgspec.msgpack.decode(record, type=tuple[str, Figures])
             return figures if digest == digest_of_files([self.stream(task, key)]) else None
-        except (OSError, InputError, msgspec.DecodeError):
+        except OSError, InputError, msgspec.DecodeError:
             return None
 
     def record(self, task: Task, key: str, figures: Figures) -> None:

@@ -1,7 +1,5 @@
 """The figures of one encoding, taken from the stream's size and from what the decoder returned."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 

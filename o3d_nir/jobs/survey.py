@@ -77,7 +77,7 @@ def is_cloud(path: Path) -> bool:
         return False
     try:
         return _is_array_of_points(path) if suffix == ".npy" else _is_text_of_points(path)
-    except (InputError, OSError):
+    except InputError, OSError:
         return False
 
 

@@ -11,12 +11,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
+from o3d_nir import extras
 from o3d_nir.errors import NirError, UsageError
-
-T = TypeVar("T")
-R = TypeVar("R")
+from o3d_nir.machine import available_memory
 
 _WORKER_BYTES = 5 << 29
 """What a worker takes while it fits networks to a million coloured points."""
@@ -35,7 +34,9 @@ class Workers:
     width: Callable[[], int] = lambda: 1
     local: bool = True
 
-    def map(self, function: Callable[[T], R], items: Iterable[T], *, ordered: bool = True) -> Iterator[R]:
+    def map[T, R](
+        self, function: Callable[[T], R], items: Iterable[T], *, ordered: bool = True
+    ) -> Iterator[R]:
         """Each item's result. Items are drawn only as workers come free, so few are in memory at once."""
         items = iter(items)
         first = list(islice(items, 2))
@@ -80,10 +81,9 @@ def start_workers(workers: int | None = None, scheduler: str | None = None) -> I
 def _local(workers: int | None) -> Iterator[Workers]:
     import loky
     import numba
-    import psutil
 
     cores = min(loky.cpu_count(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    count = workers or min(cores, psutil.virtual_memory().available // _WORKER_BYTES)
+    count = workers or min(cores, available_memory() // _WORKER_BYTES)
     if count < 2:
         yield IN_PROCESS
         return
@@ -115,7 +115,7 @@ class _Lazy(futures.Executor):
     make: Callable[[], Any]
     made: Any = None
 
-    def submit(self, function: Callable[..., R], /, *args: Any, **keywords: Any) -> "futures.Future[R]":
+    def submit[R](self, function: Callable[..., R], /, *args: Any, **keywords: Any) -> futures.Future[R]:
         self.made = self.made or self.make()
         return self.made.submit(function, *args, **keywords)
 
@@ -142,11 +142,10 @@ def _follow(parent: int, turn: Any) -> None:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[Workers]:
-    try:
-        import dask
-        import distributed
-    except ImportError as error:
-        raise UsageError('--scheduler needs Dask: pip install "o3d-nir[cluster]"') from error
+    extras.require("cluster", "--scheduler")
+    import dask
+    import distributed
+
     # Given no address, Dask would start a cluster of its own.
     if not isinstance(address, str) or ":" not in address:
         raise UsageError(f"--scheduler takes an address such as tcp://127.0.0.1:8786, not {address!r}")

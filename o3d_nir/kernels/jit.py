@@ -10,20 +10,20 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 from threading import Lock
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
-from platformdirs import user_cache_path
 
-F = TypeVar("F", bound=Callable[..., Any])
+from o3d_nir.machine import cache_folder
 
 _config: Any = numba.config
 _njit: Any = numba.njit
 _sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-CACHE = Path(_config.CACHE_DIR or user_cache_path("o3d-nir")) / hashlib.sha256(_sources).hexdigest()[:16]
+_cache = cache_folder(_config.CACHE_DIR)
+CACHE = _cache and _cache / hashlib.sha256(_sources).hexdigest()[:16]
 
 
 class _Announcer(event.Listener):
@@ -35,7 +35,8 @@ class _Announcer(event.Listener):
     def on_start(self, compiling: event.Event) -> None:
         ours = compiling.data["dispatcher"].py_func.__module__.startswith("o3d_nir.")
         if ours and self._announced.acquire(blocking=False):
-            logging.getLogger(__name__).warning("o3d-nir: compiling for this machine; later runs skip this")
+            outlook = "later runs skip this" if CACHE else "set NUMBA_CACHE_DIR to keep the result"
+            logging.getLogger(__name__).warning("o3d-nir: compiling for this machine; %s", outlook)
 
     def on_end(self, _: event.Event) -> None:
         """Nothing more to tell."""
@@ -53,13 +54,15 @@ class _QuickCache(FunctionCache):
             return self._load_overload(sig, target_context)
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile `function` on first use, cached on disk, to run without the GIL.
 
     A kernel cannot allocate, and checks no bounds: its caller does both. In return it counts no
     references, which would cost more than the arithmetic in a loop over voxels.
     """
     dispatcher = _once(_njit(nogil=True, error_model="numpy", _nrt=False)(function))
+    if not CACHE:
+        return cast(F, dispatcher)
     users_folder, _config.CACHE_DIR = _config.CACHE_DIR, str(CACHE)
     try:
         dispatcher._cache = _QuickCache(function)
@@ -68,7 +71,7 @@ def kernel(function: F) -> F:
     return cast(F, dispatcher)
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """A helper that is compiled into each kernel that calls it, and is not called from Python."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(F, _once(_njit(error_model="numpy", **options)(function)))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -25,7 +26,6 @@ class Points:
     positions: Array
     colors: Array | None
     normals: Array | None
-    _tree: Any = None
 
     @classmethod
     def of(cls, positions: Array, colors: Array | None, normals: Array | None = None) -> Self:
@@ -43,14 +43,11 @@ class Points:
             positions[rows], *(None if values is None else values[rows] for values in (colors, normals))
         )
 
-    @property
+    @cached_property
     def tree(self) -> Any:
-        # Under Python 3.11, cached_property would let only one thread build a tree at a time.
-        if self._tree is None:
-            from scipy.spatial import KDTree  # slow to import, and seldom needed without D2
+        from scipy.spatial import KDTree  # slow to import, and seldom needed without D2
 
-            self._tree = KDTree(self.positions, leafsize=24, balanced_tree=False, compact_nodes=False)
-        return self._tree
+        return KDTree(self.positions, leafsize=24, balanced_tree=False, compact_nodes=False)
 
 
 @dataclass(frozen=True)

@@ -135,7 +135,8 @@ def _replayed(descend: Callable[[], Tensor], generator: torch.Generator) -> Iter
         torch.cuda.current_stream().wait_stream(stream)
         yield loss
     graph = torch.cuda.CUDAGraph()
-    graph.register_generator_state(generator)
+    if torch.__version__ < "2.14":  # from then on, a graph registers the generators that it meets
+        graph.register_generator_state(generator)
     with torch.cuda.graph(graph, stream=stream):
         loss = descend()
     while True:

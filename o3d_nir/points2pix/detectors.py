@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import torch
 
+from o3d_nir import extras
 from o3d_nir.cloud import Array
 from o3d_nir.errors import InputError, UsageError
 from o3d_nir.points2pix.frames import read_rows
@@ -66,10 +67,8 @@ class Detr:
     """DETR with a ResNet-50, through transformers. It runs in float32, so that machines agree."""
 
     def __init__(self, settings: DetectorSettings, device: torch.device) -> None:
-        try:
-            from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
-        except ImportError:
-            raise UsageError("scoring needs a detector: pip install 'o3d-nir[detector]'") from None
+        extras.require("detector", "scoring")
+        from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
 
         class Model(DetrForObjectDetection):
             _keys_to_ignore_on_load_unexpected = ["num_batches_tracked"]  # noqa: RUF012 (or it reports them)
@@ -104,17 +103,18 @@ class Detr:
         output = self.model(pixels[None].permute(0, 3, 1, 2).to(self.device))
         confidences, classes = output.logits[0].float().softmax(1)[:, :-1].max(1)  # the last is "no object"
         boxes = _corners(output.pred_boxes[0].float().cpu().numpy(), len(picture))
-        return list(map(Detection, (self.names[index] for index in classes), confidences.tolist(), boxes))
+        return list(
+            map(Detection, (self.names[index] for index in classes), confidences.tolist(), boxes, strict=True)
+        )
 
 
 class Yolo:
     """YOLOv3 from Darknet's files, through OpenCV."""
 
     def __init__(self, settings: DetectorSettings) -> None:
-        try:
-            import cv2
-        except ImportError:
-            raise UsageError("YOLOv3 needs OpenCV 4: pip install 'o3d-nir[yolo]'") from None
+        extras.require("yolo", "YOLOv3")
+        import cv2
+
         if not settings.cfg or not settings.weights:
             raise UsageError("YOLOv3 needs pipeline.detector.cfg and pipeline.detector.weights")
         for path in (settings.cfg, settings.weights):

@@ -131,6 +131,6 @@ def _show(experiment: Experiment, validation: Sequence[Subject], writer: Summary
     real, fake = [view.picture for view in views], [generate(experiment.network, view) for view in views]
     sheet = grid([real, [bare(view, design) for view in views], fake])
     writer.add_image("val/samples", sheet, epoch, dataformats="HWC")
-    measured = list(map(distances, real, fake))
+    measured = list(map(distances, real, fake, strict=True))
     for name in measured[0]:
         writer.add_scalar(f"val/{name}", np.mean([one[name] for one in measured]), epoch)

@@ -3,20 +3,19 @@
 import math
 from typing import Literal
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from o3d_nir import extras
 from o3d_nir.cloud import Array
 from o3d_nir.errors import UsageError
+from o3d_nir.kernels.jit import kernel
 from o3d_nir.rendering.camera import Camera
 
 Backend = Literal["torch", "pytorch3d"]
+"""Configs and checkpoints call the built-in rasteriser `torch`. It runs on numba."""
 
 ONE_PIXEL = 0.71
 """The least radius at which every point covers the pixel that it falls in."""
-
-_CANDIDATES = 1 << 21  # pairs of a point and a pixel that are held at once
-_EMPTY = torch.iinfo(torch.int64).max
 
 
 def rasterize(
@@ -32,36 +31,43 @@ def rasterize(
     A point covers the pixels whose centres lie within `radius` pixels of it, if its z is between `near` and
     `far`. The least z wins.
     """
-    local = torch.from_numpy(camera.to_camera(points)).float()
-    rows = torch.nonzero((local[:, 2] > near) & (local[:, 2] < far) & local.isfinite().all(1))[:, 0]
+    with np.errstate(all="ignore"):
+        local = camera.to_camera(points).astype(np.float32)
+    rows = np.flatnonzero((local[:, 2] > near) & (local[:, 2] < far) & np.isfinite(local).all(axis=1))
+    seen = np.full((camera.height, camera.width), -1)
     if not len(rows):
-        return torch.full((camera.height, camera.width), -1).numpy()
-    draw = nearest_points
+        return seen
+    local, intrinsics = local[rows], camera.intrinsics.astype(np.float32)
     if backend == "pytorch3d":
-        try:
-            from o3d_nir.rendering.pytorch3d import nearest_points as draw
-        except ImportError as error:
-            raise UsageError(f"the pytorch3d back end cannot be loaded ({error}); use torch") from error
-    seen = draw(local[rows], torch.from_numpy(camera.intrinsics).float(), camera.height, camera.width, radius)
-    return torch.where(seen < 0, -1, rows[seen]).numpy()
+        seen = _by_pytorch3d(local, intrinsics, camera, radius)
+    else:
+        _draw(local @ intrinsics[:2].T / local[:, 2:] - 0.5, local[:, 2].copy(), float(radius), seen)
+    return np.where(seen < 0, -1, rows[seen])
 
 
-def nearest_points(points: Tensor, intrinsics: Tensor, height: int, width: int, radius: float) -> Tensor:
-    """What a back end provides. `points` are (n, 3) float32 in the camera's frame, with z > 0."""
-    span = math.ceil(2 * radius)
-    centres = (points @ intrinsics[:2].T / points[:, 2:] - 0.5).clamp(-2 * span, max(height, width) + span)
-    # Positive floats sort as their bits do, so one minimum finds the depth and the row together.
-    keys = points[:, 2].contiguous().view(torch.int32).long() << 32 | torch.arange(len(points))
-    buffer = torch.full((height * width,), _EMPTY)
-    block = max(_CANDIDATES // span**2, 1)
-    for centre, key in zip(centres.split(block), keys.split(block), strict=True):
-        pixels = (centre - radius).floor()[:, :, None] + torch.arange(1, span + 1)
-        outside = (pixels < 0) | (pixels >= torch.tensor([[width], [height]]))
-        across, down = (pixels - centre[:, :, None]).square().masked_fill(outside, math.inf).unbind(1)
-        covered = down[:, :, None] + across[:, None, :] < radius**2
-        column, line = pixels.long().masked_fill(outside, 0).unbind(1)
-        places = line[:, :, None] * width + column[:, None, :]
-        buffer.scatter_reduce_(
-            0, places.flatten(), key[:, None, None].where(covered, _EMPTY).flatten(), "amin"
-        )
-    return torch.where(buffer == _EMPTY, -1, buffer & 0xFFFFFFFF).view(height, width)
+def _by_pytorch3d(points: Array, intrinsics: Array, camera: Camera, radius: float) -> Array:
+    extras.require("torch", "the pytorch3d back end")
+    import torch
+
+    try:
+        from o3d_nir.rendering.pytorch3d import nearest_points
+    except ImportError as error:
+        raise UsageError(f"the pytorch3d back end cannot be loaded ({error}); use the default") from error
+    size = camera.height, camera.width
+    return nearest_points(torch.from_numpy(points), torch.from_numpy(intrinsics), *size, radius).numpy()
+
+
+@kernel
+def _draw(centres: Array, depths: Array, radius: float, seen: Array) -> None:
+    """The z-buffer. `centres` is (n, 2), in pixels from the first pixel's centre; `seen` starts at -1."""
+    height, width = seen.shape
+    for row in range(len(depths)):
+        x, y = centres[row, 0], centres[row, 1]
+        if not (-radius < x < width + radius and -radius < y < height + radius):
+            continue
+        for line in range(max(math.ceil(y - radius), 0), min(math.floor(y + radius) + 1, height)):
+            for column in range(max(math.ceil(x - radius), 0), min(math.floor(x + radius) + 1, width)):
+                shown = seen[line, column]
+                covers = (column - x) ** 2 + (line - y) ** 2 < radius**2
+                if covers and (shown < 0 or depths[row] < depths[shown]):
+                    seen[line, column] = row

@@ -30,7 +30,7 @@ class Scale:
     high: float
 
     @classmethod
-    def fit(cls, columns: Sequence[Array], from_zero: bool) -> "Scale":
+    def fit(cls, columns: Sequence[Array], from_zero: bool) -> Scale:
         values = np.concatenate(columns)
         low, high = np.quantile(values, (0 if from_zero else 0.005, 0.995))
         if low == high:

@@ -70,7 +70,7 @@ def coded(saving):
 
 def test_the_decoder_finds_the_voxels_that_the_encoder_announced(coded):
     decoded = decode(GeometryModel.from_bytes(coded.shared), coded.payloads, PARTS)
-    assert all(map(np.array_equal, decoded, coded.decoded))
+    assert all(map(np.array_equal, decoded, coded.decoded, strict=True))
     assert d1(decoded) < 0.6
 
 
@@ -86,7 +86,7 @@ def test_a_given_threshold_is_stored_and_used(saving):
     fixed = replace(saving, threshold=0.25).encode(PARTS, JOB)
     model = GeometryModel.from_bytes(fixed.shared)
     assert model.threshold == -1125  # 1024 ln(1 / 3)
-    assert all(map(np.array_equal, decode(model, fixed.payloads, PARTS), fixed.decoded))
+    assert all(map(np.array_equal, decode(model, fixed.payloads, PARTS), fixed.decoded, strict=True))
 
 
 def test_no_chunk_gets_more_voxels_than_it_can_hold(saving, coded, monkeypatch):
@@ -95,7 +95,7 @@ def test_no_chunk_gets_more_voxels_than_it_can_hold(saving, coded, monkeypatch):
     capped = saving.encode(PARTS, JOB)
     assert 0.9 * most < max(map(len, capped.decoded)) <= most
     decoded = decode(GeometryModel.from_bytes(capped.shared), capped.payloads, PARTS)
-    assert all(map(np.array_equal, decoded, capped.decoded))
+    assert all(map(np.array_equal, decoded, capped.decoded, strict=True))
     with pytest.raises(InputError, match="threshold"):
         replace(saving, threshold=0.25).encode(PARTS, JOB)
 

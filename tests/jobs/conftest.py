@@ -7,7 +7,7 @@ import pytest
 @pytest.fixture(autouse=True)
 def _own_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("o3d_nir.jobs.folders.user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr("o3d_nir.jobs.folders.cache_folder", lambda: tmp_path / "cache")
 
 
 @pytest.fixture(scope="session")

@@ -28,7 +28,9 @@ def test_no_pixel_inside_the_border_reaches_the_generator(car, design):
     inside[15:-15, 15:-15] = np.random.default_rng(0).integers(0, 256, (226, 226, 3))
     edge[14, 100:120] ^= 128
     before = given(car, design)
-    assert all(map(torch.equal, before, given(replace(car, picture=inside, box=car.box + 9), design)))
+    assert all(
+        map(torch.equal, before, given(replace(car, picture=inside, box=car.box + 9), design), strict=True)
+    )
     assert not torch.equal(before.image, given(replace(car, picture=edge), design).image)
 
 

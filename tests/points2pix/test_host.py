@@ -12,7 +12,7 @@ from o3d_nir import config
 
 pytest.importorskip("open3d")
 
-SMALL = "--max_epochs 1 --pipeline.num_workers 0 --pipeline.scoring.backgrounds 1 --dataset.min_points 100"
+SMALL = "--max_epochs 1 --pipeline.scoring.backgrounds 1 --dataset.min_points 100"
 NARROW = "--model.generator.widths [4,4,4,4,4,4,4,4] --model.discriminator.widths [4,4,4,4]"
 BUDGETS = {
     "points2pix-kitti": f"--dataset_path kitti {NARROW}",

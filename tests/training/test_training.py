@@ -2,7 +2,7 @@ import numpy as np
 
 from o3d_nir.bitstream import priors
 from o3d_nir.bitstream.multiscale import filtering, network, occupancy, splitting, upsampling
-from o3d_nir.training.__main__ import main
+from o3d_nir.training.pretrain import main
 from o3d_nir.training.samples import cloud_samples
 
 
@@ -13,7 +13,7 @@ def test_a_seed_gives_the_same_finite_samples_for_every_prior():
     for role in roles:
         assert len(first[role][0]) > 1000
         assert np.isfinite(first[role][1]).all()
-        assert all(map(np.array_equal, first[role], second[role]))
+        assert all(map(np.array_equal, first[role], second[role], strict=True))
 
 
 def test_the_command_writes_a_prior_that_has_learned_and_loads(tmp_path, monkeypatch, capsys):

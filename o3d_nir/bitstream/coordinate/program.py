@@ -72,14 +72,14 @@ class Program(NamedTuple):
         live = np.any(written + read, axis=0)
 
         trunk_at = _pairs(architecture.inputs) + 1
-        hidden_at = trunk_at + _pairs(live.sum())
+        hidden_at = trunk_at + _pairs(int(live.sum()))
         layers = [_sparse(stem[0][live], stem[1][live], 1)]
         hidden = []
         for down, down_bias, up, up_bias, *_ in blocks:
             inner = up.any(axis=0)
             layers.append(_sparse(down[inner][:, live], down_bias[inner], trunk_at))
             layers.append(_sparse(up[live][:, inner], up_bias[live], hidden_at))
-            hidden.append(2 * _pairs(inner.sum()))
+            hidden.append(2 * _pairs(int(inner.sum())))
         layers.append(_sparse(head[0][:, live], head[1], trunk_at))
         counts, sources, terms = map(np.concatenate, zip(*layers, strict=True))
         norms = [_even(np.stack(layer[2:], axis=1)[live], axis=0) for layer in normed]

@@ -97,6 +97,6 @@ def shared_bytes(settings: bytes, *networks: Network | None) -> bytes:
 def read_networks(reader: wire.Reader, names: Sequence[str], roles: Sequence[Role]) -> list[Network]:
     """From the corrections, which end the shared bytes."""
     wire.require(len(names) == len(roles), "a model has other networks than it needs")
-    networks = [Network.read(reader, prior) for prior in map(load_prior, roles, names)]
+    networks = [Network.read(reader, prior) for prior in map(load_prior, roles, names, strict=True)]
     reader.finish()
     return networks

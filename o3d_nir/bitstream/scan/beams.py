@@ -57,7 +57,7 @@ class Sensor:
         turns = (first - first[0] + abs(self.counts) // 2) // abs(self.counts)
         return counts - (turns * abs(self.counts)).repeat(np.diff(self.starts))
 
-    def walk(self, coder: Coder, rays: "Rays") -> None:
+    def walk(self, coder: Coder, rays: Rays) -> None:
         """Write what the rays miss of the points, filling in the rays. Or read it, filling in the points."""
         wire.require(
             all(-REACH <= series.min() <= series.max() <= REACH for series in (rays.steps, rays.ranges)),

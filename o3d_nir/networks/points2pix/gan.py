@@ -23,7 +23,7 @@ class Conditions(NamedTuple):
     points: Tensor
     image: Tensor
 
-    def to(self, device: torch.device) -> "Conditions":
+    def to(self, device: torch.device) -> Conditions:
         return Conditions(self.points.to(device), self.image.to(device))
 
 

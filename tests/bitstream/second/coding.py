@@ -183,5 +183,5 @@ def read_network(reader, role, name):
         reader.take(1)
     else:
         correction = read_weights(reader, [tensor.shape for tensor in prior[2:]])
-        tensors = [*prior[:2], *map(np.add, prior[2:], correction)]
+        tensors = [*prior[:2], *map(np.add, prior[2:], correction, strict=True)]
     return Network(prior), Network(tensors)

@@ -107,7 +107,13 @@ class Row:
         (v1, v2, v3, _), (a, b, _, _), p, i = self.last, self.around, self.p, self.i
         unit, shifts = self.method.unit, self.method.shifts
         terms = [v1 - p, v1 - v2, v2 - v3, *(value - p for value in self.around)]
-        terms += [a - self.a_before, b - a, before - p, self.sloped - p, *map(shifted, self.shown, shifts)]
+        terms += [
+            a - self.a_before,
+            b - a,
+            before - p,
+            self.sloped - p,
+            *map(shifted, self.shown, shifts, strict=True),
+        ]
         terms += [shifted(self.views[0][view], shifts[0]) for view in (1, 3)]
         inputs = [squeezed(t, unit) for t in terms]
         inputs += [*map(abs, inputs), *offsets]

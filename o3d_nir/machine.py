@@ -1,0 +1,62 @@
+"""What this process may use of its machine, which in a container is less than the machine has."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+# For cgroup versions 2 and 1, by controller: the limit, the use, and the part of that which can be reclaimed.
+_CGROUP_FILES = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
+
+
+def total_memory(root: Path = Path("/")) -> int:
+    """In bytes."""
+    import psutil
+
+    return min([psutil.virtual_memory().total, *(limit for limit, _ in _cgroups(root))])
+
+
+def available_memory(root: Path = Path("/")) -> int:
+    """The bytes that can still be taken without swapping, or being killed."""
+    import psutil
+
+    return min([psutil.virtual_memory().available, *(max(limit - used, 0) for limit, used in _cgroups(root))])
+
+
+def cache_folder(preferred: str = "") -> Path | None:
+    """The first that can be written: `preferred`, the user's cache, or a private temporary folder."""
+    for folder in [Path(preferred)] * bool(preferred) + [user_cache_path("o3d-nir")]:
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    with suppress(OSError, AttributeError):  # Windows has no getuid
+        private = Path(tempfile.gettempdir(), f"o3d-nir-{os.getuid()}")
+        private.mkdir(0o700, exist_ok=True)
+        # Compiled code is loaded from it, so it must not be one that somebody else prepared.
+        status = private.lstat()
+        if status.st_uid == os.getuid() and status.st_mode == 0o40700:
+            return private
+    return None
+
+
+def _cgroups(root: Path) -> Iterator[tuple[int, int]]:
+    """The memory limit and use of this process's cgroup, and of each above it, where there is a limit."""
+    membership = root / "proc/self/cgroup"
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controller, name = line.split(":", 2)
+        if controller not in _CGROUP_FILES:
+            continue
+        limit, use, reclaimable = _CGROUP_FILES[controller]
+        group = Path(name.lstrip("/"))
+        for folder in (root / "sys/fs/cgroup" / controller / part for part in (group, *group.parents)):
+            with suppress(OSError, ValueError):  # not mounted here, or "max"
+                counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                used = int((folder / use).read_text()) - int(counts.get(reclaimable, 0))
+                yield int((folder / limit).read_text()), used

@@ -64,16 +64,20 @@ _SIGNATURES = {
 }
 
 
-def open_table(path: PathLike, *, points_only: bool = False) -> Table:
+def open_table(path: PathLike, *, points_only: bool = False, keeps_rest: bool = False) -> Table:
     """The cloud in a file, with the labels of its side file if it has one, to be read in pieces.
 
     A file that holds more than a table of numbers, such as a mesh, is refused unless `points_only`
-    allows the rest to be dropped.
+    allows the rest to be dropped, or the caller `keeps_rest` itself.
     """
     path = Path(path)
     with _naming("read", path):
         version, module = _version(path), _identify(path)
         table = labels.attach(module.read(path, points_only), path)
+        if table.beyond and not (points_only or keeps_rest):
+            raise InputError(
+                f"it holds more than points ({table.beyond}); pass --points-only to drop the rest"
+            )
 
     def blocks() -> Blocks:
         with _naming("read", path):

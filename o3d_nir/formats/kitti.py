@@ -11,6 +11,7 @@ from o3d_nir.cloud import AXES, Array, Cloud
 from o3d_nir.errors import InputError
 from o3d_nir.formats import columns
 from o3d_nir.formats.notes import Notes
+from o3d_nir.formats.storage import Storage, cells_of
 from o3d_nir.formats.table import Table, empty
 
 _FLOAT = np.dtype("<f4")
@@ -40,7 +41,8 @@ def read(path: Path, points_only: bool) -> Table:
         with path.open("rb") as file:
             yield from columns.read_records(file, dtypes, size // row_size)
 
-    return Table(Cloud(empty(names, dtypes), source=KittiNotes().pack()), size // row_size, blocks)
+    head = Cloud(empty(names, dtypes), source=KittiNotes().pack())
+    return Table(head, size // row_size, blocks, storage=Storage("binary", 0, cells_of(names, dtypes)))
 
 
 def write(file: BinaryIO, table: Table, name: str) -> None:

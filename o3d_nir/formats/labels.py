@@ -15,6 +15,7 @@ from o3d_nir.errors import InputError
 from o3d_nir.formats import rows
 from o3d_nir.formats.columns import BLOCK_ROWS, LABEL, Blocks, held_as, read_records, write_records
 from o3d_nir.formats.kitti import KittiNotes
+from o3d_nir.formats.storage import Storage, cells_of
 from o3d_nir.formats.table import Table, recut
 from o3d_nir.formats.text_layout import TextNotes
 
@@ -50,7 +51,14 @@ def attach(table: Table, scan: Path) -> Table:
         for piece, (values,) in zip(table.pieces(BLOCK_ROWS), labels, strict=True):
             yield [*piece.fields.values(), values]
 
-    return Table(head.with_fields({LABEL: np.empty(0, dtype)}), table.rows, blocks)
+    return replace(table, head=head.with_fields({LABEL: np.empty(0, dtype)}), blocks=blocks)
+
+
+def storage(scan: Path) -> Storage:
+    """That of the scan's label file."""
+    if _is_binary(scan):
+        return Storage("binary", 0, cells_of([LABEL], [_BINARY]))
+    return Storage("text", 0, cells_of([LABEL], [_TEXT]))
 
 
 def destination(head: Cloud, scan: Path) -> Path | None:

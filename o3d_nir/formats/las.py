@@ -17,6 +17,7 @@ from o3d_nir.formats import columns, laz
 from o3d_nir.formats.las_header import COMPRESSED, EXTRA_BYTES, LASZIP, Envelope
 from o3d_nir.formats.las_lattice import on_lattice
 from o3d_nir.formats.las_rows import Layout
+from o3d_nir.formats.storage import Storage
 from o3d_nir.formats.table import Table, empty
 
 _EMPTY_LAZ_BYTES = 256  # ample for a chunk table and a chunk of no rows
@@ -43,7 +44,7 @@ def read(path: Path, points_only: bool) -> Table:
         scale, offset = envelope.header["scale"], envelope.header["offset"]
         if not (np.all(np.abs([scale, offset]) < 1e100) and scale.all()):
             raise InputError(f"its header's scale {scale.tolist()} or offset {offset.tolist()} is not usable")
-        read_rows = _row_reader(file, envelope, layout, points_only)
+        read_rows, storage = _row_reader(file, envelope, layout, points_only)
 
     def blocks() -> columns.Blocks:
         with path.open("rb") as file:
@@ -56,7 +57,7 @@ def read(path: Path, points_only: bool) -> Table:
         Scaling(tuple(scale.tolist()), tuple(offset.tolist())),
         Source("las", b"".join(envelope.portable().pack(0))),
     )
-    return Table(head, envelope.count, blocks)
+    return Table(head, envelope.count, blocks, storage=storage)
 
 
 def write(file: BinaryIO, table: Table, name: str) -> None:
@@ -108,10 +109,11 @@ def in_units(table: Table) -> Table:
 
 def _row_reader(
     file: BinaryIO, envelope: Envelope, layout: Layout, points_only: bool
-) -> Callable[[BinaryIO], Iterator[Array]]:
-    """Checks the header's count, and gives a function that reads the rows from a file at its points."""
+) -> tuple[Callable[[BinaryIO], Iterator[Array]], Storage]:
+    """Checks the header's count. Gives what reads the rows from a file at its points, and their storage."""
     start, count, dtype = int(envelope.header["points_at"]), envelope.count, layout.dtype
     available = (envelope.extended_span[0] if envelope.extended else file.seek(0, io.SEEK_END)) - start
+    storage = Storage("binary", start, layout.cells)
     if not envelope.header["format"] & COMPRESSED:
         columns.check_room(count, [dtype], available)
         if available // dtype.itemsize > count and not points_only:
@@ -119,10 +121,11 @@ def _row_reader(
     elif count:
         file.seek(start)
         record, chunks = laz.find_chunks(file, envelope, laz.settings(layout.point_format, layout.extra_size))
-        return lambda file: laz.decompress(file, record, chunks, dtype)
+        storage = Storage("laz", start + laz.POINTER, layout.cells, laszip=record, chunks=tuple(chunks))
+        return lambda file: laz.decompress(file, record, chunks, dtype), storage
     elif available > _EMPTY_LAZ_BYTES:  # its writer stopped before it could fill in the count
         raise columns.overlong(count, droppable=False)
-    return lambda file: (block for (block,) in columns.read_records(file, [dtype], count))
+    return lambda file: (block for (block,) in columns.read_records(file, [dtype], count)), storage
 
 
 def _unpack(source: Source) -> tuple[Envelope, Layout]:

@@ -13,6 +13,7 @@ from o3d_nir.cloud import Array
 from o3d_nir.errors import InputError
 from o3d_nir.formats import columns, rows
 from o3d_nir.formats.las_header import EXTRA_BYTES, Envelope
+from o3d_nir.formats.storage import Cell
 
 _LEGACY_FORMATS, _MODERN_FORMATS = range(6), range(6, 11)
 _DESCRIPTOR = np.dtype(
@@ -127,6 +128,13 @@ class Layout:
         standard = laspy.PointFormat(self.point_format).dtype().newbyteorder("<").descr
         extra = [(slot.member, slot.dtype) for slot in self.slots.values() if slot.member.startswith("extra")]
         return np.dtype(standard + extra)
+
+    @property
+    def cells(self) -> tuple[Cell, ...]:
+        fields: dict[str, list[tuple[str, int]]] = {member: [] for member in self.dtype.names or ()}
+        for name, slot in self.slots.items():
+            fields[slot.member].append((name, max(slot.shift, 0)))
+        return tuple(Cell(self.dtype[member].str, tuple(own)) for member, own in fields.items())
 
     @property
     def extra_size(self) -> int:

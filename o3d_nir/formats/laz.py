@@ -17,7 +17,7 @@ from o3d_nir.formats.las_header import LASZIP, Envelope
 Chunk = tuple[int, int]  # its rows and bytes
 
 _CHUNKS_AT_ONCE = 16
-_POINTER = 8  # bytes before the first chunk, which say where the chunk table is
+POINTER = 8  # bytes before the first chunk, which say where the chunk table is
 _SPARE = 4  # bytes with which an arithmetic coder may close a chunk
 _ITEMS_AT = 32  # in the LASzip record, after the compressor's settings
 _LAYERED = 3
@@ -40,16 +40,16 @@ def compress(file: BinaryIO, record: bytes, blocks: Iterable[Array]) -> None:
     lazrs is kept from the file, because it would report a full disk or Ctrl-C as an error of its own.
     """
     parsed, start, chunks = lazrs.LazVlr(record), file.tell(), []
-    file.write(bytes(_POINTER))
+    file.write(bytes(POINTER))
     for block in filter(len, blocks):
         data = bytes(lazrs.compress_points(parsed, block.view(np.uint8), True))
         chunks += lazrs.read_chunk_table(io.BytesIO(data), parsed)
-        file.write(data[_POINTER : int.from_bytes(data[:_POINTER], "little")])
+        file.write(data[POINTER : int.from_bytes(data[:POINTER], "little")])
     table, table_at = io.BytesIO(), file.tell()
     lazrs.write_chunk_table(table, chunks, parsed)
     file.write(table.getvalue())
     file.seek(start)
-    file.write(table_at.to_bytes(_POINTER, "little"))
+    file.write(table_at.to_bytes(POINTER, "little"))
 
 
 def find_chunks(file: BinaryIO, envelope: Envelope, expected: bytes) -> tuple[bytes, list[Chunk]]:
@@ -61,7 +61,7 @@ def find_chunks(file: BinaryIO, envelope: Envelope, expected: bytes) -> tuple[by
         raise InputError("it uses an obsolete LAZ compressor; save it again with laszip or PDAL")
     with _translating():
         start, chunks = file.tell(), _chunks(file, lazrs.LazVlr(record.data), envelope.count)
-        file.seek(start + _POINTER + sum(size for _, size in chunks[:-1]))
+        file.seek(start + POINTER + sum(size for _, size in chunks[:-1]))
         if record.data[0] != _LAYERED and _has_more(file.read(chunks[-1][1]), chunks[-1][0], record.data):
             raise overlong(envelope.count, droppable=False)
     return record.data, chunks
@@ -69,7 +69,7 @@ def find_chunks(file: BinaryIO, envelope: Envelope, expected: bytes) -> tuple[by
 
 def decompress(file: BinaryIO, record: bytes, chunks: Sequence[Chunk], dtype: np.dtype) -> Iterator[Array]:
     """The rows in blocks, from `file` at its points."""
-    file.seek(_POINTER, io.SEEK_CUR)
+    file.seek(POINTER, io.SEEK_CUR)
     for first in range(0, len(chunks), _CHUNKS_AT_ONCE):
         group = chunks[first : first + _CHUNKS_AT_ONCE]
         data = [file.read(size) for _, size in group]
@@ -97,9 +97,9 @@ def _chunks(file: BinaryIO, record: lazrs.LazVlr, count: int) -> list[Chunk]:
         file.seek(at)
         return int.from_bytes(file.read(width), "little", signed=True)
 
-    table_at = number(start, _POINTER)
+    table_at = number(start, POINTER)
     if table_at == -1:  # a writer that could not seek put it at the end
-        table_at = number(size - _POINTER, _POINTER)
+        table_at = number(size - POINTER, POINTER)
     if not 0 <= number(table_at + 4, 4) <= (table_at - start) // 8:
         raise ValueError("more chunks than bytes")
     file.seek(start)

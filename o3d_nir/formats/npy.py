@@ -1,8 +1,10 @@
 """NumPy's .npy: an (n, k) array or a structured one. Pickled objects are never loaded."""
 
 import io
+import math
 import warnings
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from tokenize import TokenError
 from typing import BinaryIO, ClassVar
@@ -14,6 +16,7 @@ from o3d_nir.cloud import Array, Cloud
 from o3d_nir.errors import InputError
 from o3d_nir.formats import arrays, columns
 from o3d_nir.formats.notes import Notes
+from o3d_nir.formats.storage import Cell, Storage, cells_of
 from o3d_nir.formats.table import Table, empty
 
 _LONGEST_HEADER = 1 << 19
@@ -46,7 +49,8 @@ def read(path: Path, points_only: bool) -> Table:
         arrays.check_plain(array)
         dtypes = [array.dtype] * array.shape[1]
         fields, spelling = empty(arrays.guess_names(dtypes, arrays.find_signs(blocks())), dtypes), {}
-    return Table(Cloud(fields, source=NpyNotes(spelling, structured).pack()), count, blocks)
+    head = Cloud(fields, source=NpyNotes(spelling, structured).pack())
+    return Table(head, count, blocks, storage=_storage(array, list(fields)))
 
 
 def write(file: BinaryIO, table: Table, name: str) -> None:
@@ -63,6 +67,19 @@ def write(file: BinaryIO, table: Table, name: str) -> None:
     file.write(_header(array, table.rows))
     for piece in table.pieces():
         columns.write_records(file, list(columns.unscaled(piece).values()))
+
+
+def _storage(array: np.memmap, names: list[str]) -> Storage:
+    if not array.dtype.names:
+        planes = () if array.flags.c_contiguous else (1,) * len(names)
+        return Storage("binary", array.offset, cells_of(names, [array.dtype] * len(names)), planes)
+    cells: list[Cell] = []
+    fields, at = iter(names), 0
+    for dtype, offset, *_ in (array.dtype.fields[name] for name in array.dtype.names):  # type: ignore[index]
+        count = math.prod(dtype.shape)
+        cells += [Cell("|u1")] * (offset - at) + list(cells_of(islice(fields, count), [dtype.base] * count))
+        at = offset + dtype.itemsize
+    return Storage("binary", array.offset, (*cells, *[Cell("|u1")] * (array.itemsize - at)))
 
 
 def _map(path: Path) -> np.memmap:

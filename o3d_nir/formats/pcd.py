@@ -9,12 +9,11 @@ from itertools import compress
 from pathlib import Path
 from typing import BinaryIO
 
-import lzf
 import numpy as np
 
 from o3d_nir.cloud import CHANNELS, Array, Cloud, Source
 from o3d_nir.errors import InputError
-from o3d_nir.formats import columns, rows
+from o3d_nir.formats import columns, lzf, rows
 from o3d_nir.formats.pcd_header import (
     ENCODINGS,
     KEYS,
@@ -26,13 +25,13 @@ from o3d_nir.formats.pcd_header import (
     declared_shape,
     read_header,
 )
+from o3d_nir.formats.storage import Storage, cells_of
 from o3d_nir.formats.table import Table, empty
 
 NOTES = PcdNotes
 _PACKED = ("rgb", "rgba")
 _SHIFTS = {"red": 16, "green": 8, "blue": 0, "alpha": 24}
 _LZF_BEST_RATIO = 88  # three bytes stand for at most 264
-_LZF_LARGEST = 2**31 - 1
 
 
 def read(path: Path, points_only: bool) -> Table:
@@ -87,7 +86,15 @@ def read(path: Path, points_only: bool) -> Table:
         arrays={item.name: item.count for item in stored if item.count > 1},
         spelling=spelling,
     )
-    return _unpack_color(Table(Cloud(empty(names, compress(dtypes, kept))), count, blocks), notes)
+    own = iter(names)
+    cells = cells_of([next(own) if is_kept else None for is_kept in kept], dtypes)
+    storage = Storage("binary", start, cells)
+    if encoding != "binary":
+        storage = Storage("text", start, tuple(compress(cells, kept)))
+    if encoding == "binary_compressed":
+        storage = replace(storage, encoding="lzf", planes=tuple(item.count for item in stored))
+    head = Cloud(empty(names, compress(dtypes, kept)))
+    return _unpack_color(Table(head, count, blocks, storage=storage), notes)
 
 
 def write(file: BinaryIO, table: Table, name: str) -> None:
@@ -135,11 +142,8 @@ def _decompress(data: bytes, fields: Sequence[Field], count: int) -> list[Array]
         packed_size, raw_size = struct.unpack("<II", data[:8].ljust(8, b"\xff"))
         if packed_size > len(data) - 8:
             raise InputError("its compressed rows end early; it is truncated")
-        try:
-            if raw_size == size <= min(packed_size * _LZF_BEST_RATIO, _LZF_LARGEST):
-                raw = lzf.decompress(data[8 : 8 + packed_size], size) or b""
-        except ValueError as error:
-            raise InputError("its compressed rows are damaged") from error
+        if raw_size == size <= min(packed_size * _LZF_BEST_RATIO, lzf.LARGEST):
+            raw = lzf.decompress(data[8 : 8 + packed_size], size)
         if len(raw) != size:
             raise InputError(f"its compressed data are not the {count:,} rows that its header promises")
     values, offset = [], 0
@@ -154,11 +158,9 @@ def _compress(groups: Iterable[list[Array]]) -> bytes:
     raw = b"".join(
         np.stack(group, axis=1).astype(group[0].dtype.newbyteorder("<")).tobytes() for group in groups
     )
-    room = len(raw) + len(raw) // 16 + 64  # LZF makes noise a few percent larger
-    if room > _LZF_LARGEST:
+    if len(raw) > lzf.LARGEST:
         raise InputError("it is too large for a compressed PCD; write .ply")
-    packed = lzf.compress(raw, room) if raw else b""
-    return struct.pack("<II", len(packed), len(raw)) + packed
+    return lzf.compress(raw)
 
 
 def _unpack_color(table: Table, notes: PcdNotes) -> Table:
@@ -181,7 +183,8 @@ def _unpack_color(table: Table, notes: PcdNotes) -> Table:
         parts = (channels if key == name else {key: column} for key, column in piece.fields.items())
         return Cloud({key: column for part in parts for key, column in part.items()}, source=source)
 
-    return table.map(unpacked)
+    storage = table.storage and table.storage.packing(name, shifts, notes.top_byte << 24)
+    return replace(table.map(unpacked), storage=storage)
 
 
 def _choose_packing(table: Table, notes: PcdNotes) -> str:

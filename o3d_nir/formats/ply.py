@@ -14,6 +14,7 @@ from o3d_nir.cloud import Cloud
 from o3d_nir.errors import InputError
 from o3d_nir.formats import columns, rows
 from o3d_nir.formats.notes import Notes, OneLine
+from o3d_nir.formats.storage import Storage, cells_of
 from o3d_nir.formats.table import Table, empty
 
 _CODES = {
@@ -85,11 +86,8 @@ def read(path: Path, points_only: bool) -> Table:
         raise InputError("it has no element vertex with x, y and z")
     extras = [f"{item.count:,} {item.name}" for item in elements if item.count and item is not vertex]
     extras += [f"the list {name}" for name in vertex.lists]
-    if extras and not points_only:
-        raise InputError(
-            f"it holds more than points ({', '.join(extras)}); pass --points-only to drop the rest"
-        )
     before, order = elements[: elements.index(vertex)], _BYTE_ORDERS[encoding]
+    is_last = not points_only and not any(item.count for item in elements[len(before) + 1 :])
     dtypes = vertex.dtypes(order)
     if encoding == "ascii":
         rows.check_room(vertex.count, len(dtypes), size - start)
@@ -101,23 +99,25 @@ def read(path: Path, points_only: bool) -> Table:
             deque(reader.lines(sum(element.count for element in before if element.properties)), 0)
             tidy = partial(_without_lists, element=vertex) if vertex.lists else None
             yield from rows.read_rows(reader, dtypes, vertex.count, tidy)
-            if not points_only and reader.take():
+            if is_last and reader.take():
                 raise columns.overlong(vertex.count)
 
     def binary_blocks() -> columns.Blocks:
         with path.open("rb") as file:
-            file.seek(start)
-            for element in before:
-                if element.properties:
-                    deque(_read_binary(file, size, order, element), 0)
+            _seek_rows(file, start, order, before)
             yield from _read_binary(file, size, order, vertex)
-            if not points_only and file.read(3) not in (b"", b"\n", b"\r\n", b"\r"):
+            if is_last and file.read(3) not in (b"", b"\n", b"\r\n", b"\r"):
                 raise columns.overlong(vertex.count)
 
     names, spelling = columns.standardize([item.name for item in vertex.scalars])
     sized = sorted({item.type for item in vertex.scalars} - _CODES.keys())
     head = Cloud(empty(names, dtypes), source=PlyNotes(spelling, encoding, comments, sized).pack())
-    return Table(head, vertex.count, ascii_blocks if encoding == "ascii" else binary_blocks)
+    cells, beyond = cells_of(names, dtypes), ", ".join(extras)
+    if encoding == "ascii":
+        return Table(head, vertex.count, ascii_blocks, storage=Storage("text", start, cells), beyond=beyond)
+    with path.open("rb") as file:
+        storage = None if vertex.lists else Storage("binary", _seek_rows(file, start, order, before), cells)
+    return Table(head, vertex.count, binary_blocks, storage=storage, beyond=beyond)
 
 
 def write(file: BinaryIO, table: Table, name: str) -> None:
@@ -191,6 +191,16 @@ def _without_lists(line: rows.Line, element: _Element) -> rows.Line:
         if not item.count_type:
             kept.append(cell)
     return line[0], " ".join(kept)
+
+
+def _seek_rows(file: BinaryIO, start: int, order: str, before: list[_Element]) -> int:
+    """Go past the elements that come `before` the vertices, from their `start`."""
+    size = file.seek(0, io.SEEK_END)
+    file.seek(start)
+    for element in before:
+        if element.properties:
+            deque(_read_binary(file, size, order, element), 0)
+    return file.tell()
 
 
 def _read_binary(file: BinaryIO, size: int, order: str, element: _Element) -> columns.Blocks:

@@ -10,6 +10,7 @@ import numpy as np
 from o3d_nir.cloud import Array, Cloud
 from o3d_nir.errors import InputError, UsageError
 from o3d_nir.formats.columns import BLOCK_ROWS, Blocks, read_records, write_records
+from o3d_nir.formats.storage import Storage
 
 
 @dataclass(frozen=True)
@@ -18,12 +19,17 @@ class Table:
 
     Each call of `blocks` starts again at the first row. A block is one array a field, of any length, and of
     any type that holds the same values.
+
+    A table that is read from a file has that file's `storage`, unless its rows differ in length. `beyond`
+    names what else the file holds that neither the fields nor the source keep, such as "12 face".
     """
 
     head: Cloud
     rows: int
     blocks: Callable[[], Blocks]
     keep: Callable[[], None] = lambda: None  # makes a second pass possible
+    storage: Storage | None = None
+    beyond: str = ""
 
     @classmethod
     def of(cls, cloud: Cloud) -> Self:

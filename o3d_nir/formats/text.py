@@ -16,6 +16,7 @@ from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud, Source
 from o3d_nir.errors import InputError
 from o3d_nir.formats import columns, rows
 from o3d_nir.formats.arrays import guess_names, would_guess
+from o3d_nir.formats.storage import Storage, cells_of
 from o3d_nir.formats.table import Table, empty
 from o3d_nir.formats.text_layout import COMMENT, FORMULA, MOST_DECIMALS, TextNotes, detect, looks_named
 from o3d_nir.formats.text_rows import FLOAT, Body, Census
@@ -30,13 +31,10 @@ def read(path: Path, points_only: bool) -> Table:
     """Passes over the file once, since its last row can still change a column's type or name."""
     layout = detect(_sample(path))
     kept, named, suffix = layout.kept, layout.header_mark is not None, path.suffix.lower()
-    if (words := [column for column in layout.columns if column.word]) and not points_only:
-        raise InputError(
-            f"column {', '.join(column.title for column in words)} holds text such as "
-            f"{words[0].word[:60]!r}; write plain numbers there, or pass --points-only to drop it"
-        )
+    words = [column for column in layout.columns if column.word]
+    beyond = ", ".join(f"column {column.title}, with text such as {column.word[:60]!r}" for column in words)
     if len(kept) < len(AXES):
-        raise InputError("it has fewer than three columns of numbers")
+        raise InputError(f"it has fewer than three columns of numbers{f', beside {beyond}' * bool(beyond)}")
     body = Body(layout, path)
     parsed = rows.parsed_once(path, body.read)
     census = Census.take(parsed(), kept, named)
@@ -69,7 +67,10 @@ def read(path: Path, points_only: bool) -> Table:
         label_column=columns.LABEL in names,
     )
     head = Cloud(empty(names, dtypes), source=notes.pack())
-    return Table(head, census.rows, lambda: (values for values, _ in parsed()))
+    storage = Storage("text", 0, cells_of(names, dtypes), decimal_comma=layout.decimal_comma)
+    return Table(
+        head, census.rows, lambda: (values for values, _ in parsed()), storage=storage, beyond=beyond
+    )
 
 
 def write(file: BinaryIO, table: Table, name: str) -> None:

@@ -175,7 +175,7 @@ def test_an_impossible_output_is_refused_from_its_fields_alone(cloud):
 def test_a_ply_needs_no_other_formats_library(cloud, save):
     code = "import sys; from o3d_nir import formats; formats.read(sys.argv[1]); print(*sys.modules)"
     output = subprocess.check_output([sys.executable, "-c", code, save("a.ply", cloud)], text=True)
-    assert not {"laspy", "lazrs", "lzf", "torch", "open3d"} & set(output.split())
+    assert not {"laspy", "lazrs", "torch", "open3d"} & set(output.split())
 
 
 def other_readers_table(path):

@@ -88,7 +88,7 @@ def test_an_empty_cell_is_nan_even_in_the_first_row(load):
 
 def test_a_column_of_words_is_dropped_only_when_asked(load):
     text = 'name,x,y,z\n"peg, north",1,2,3\n'
-    with pytest.raises(InputError, match=r"column name holds text.*--points-only"):
+    with pytest.raises(InputError, match=r"column name, with text.*--points-only"):
         load("a.csv", text)
     assert load("a.csv", text, points_only=True).positions.tolist() == [[1, 2, 3]]
 

@@ -13,6 +13,7 @@ from o3d_nir.api import (
     preview,
     read,
     register,
+    verify,
     write,
 )
 from o3d_nir.cloud import Cloud
@@ -35,5 +36,6 @@ __all__ = [
     "preview",
     "read",
     "register",
+    "verify",
     "write",
 ]

@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from o3d_nir.cloud import Cloud
@@ -15,24 +16,26 @@ if TYPE_CHECKING:
     from o3d_nir.jobs.batch import FolderSummary
     from o3d_nir.jobs.decoding import Restored
     from o3d_nir.jobs.summary import Summary
-    from o3d_nir.metrics import Comparison
+    from o3d_nir.jobs.verifying import Verified
+    from o3d_nir.metrics.fields import FullComparison
 
 
-def read(path: PathLike, *, points_only: bool = False) -> Cloud:
+def read(path: PathLike, *, points_only: bool = False, columns: Sequence[str] | None = None) -> Cloud:
     """The cloud in a file of any supported format, .nir included.
 
     A file that holds more than points, such as a mesh, is refused unless `points_only` drops the rest.
+    `columns` names those of a .bin, a plain array or text without a header.
     """
     from o3d_nir import formats
 
-    return decode(path) if is_nir(path) else formats.read(path, points_only=points_only)
+    return decode(path) if is_nir(path) else formats.read(path, points_only=points_only, columns=columns)
 
 
 def write(path: PathLike, cloud: Any, *, force: bool = False) -> None:
     """Write a cloud in the format that the suffix names. Only `force` replaces a file."""
-    from o3d_nir import formats
+    from o3d_nir.jobs.decoding import write_cloud
 
-    formats.write(path, _as_cloud(cloud), force=force)
+    write_cloud(Path(path), _as_cloud(cloud), force, cloud if isinstance(cloud, str | os.PathLike) else None)
 
 
 def encode(
@@ -50,14 +53,16 @@ def encode(
     Dask's `scheduler`.
     """
     from o3d_nir.config import load_options
-    from o3d_nir.formats.table import Table
-    from o3d_nir.jobs.encoding import encode_into, open_table
+    from o3d_nir.jobs.encoding import encode_into, open_input
     from o3d_nir.jobs.workers import start_workers
 
     checked, file = load_options(**options), io.BytesIO()
-    table = open_table(cloud) if isinstance(cloud, str | os.PathLike) else Table.of(_as_cloud(cloud))
-    with start_workers(None if scheduler and workers == 1 else workers, scheduler) as pool:
-        encode_into(file, table, checked, progress, pool, measure=False)
+    source = cloud if isinstance(cloud, str | os.PathLike) else _as_cloud(cloud)
+    with (
+        open_input(source, checked) as given,
+        start_workers(None if scheduler and workers == 1 else workers, scheduler) as pool,
+    ):
+        encode_into(file, given, checked, progress, pool, measure=False)
     return file.getvalue()
 
 
@@ -100,7 +105,7 @@ def encode_file(
 
 def decode_file(
     source: PathLike,
-    target: PathLike,
+    target: PathLike | None = None,
     *,
     force: bool = False,
     workers: int | None = None,
@@ -108,13 +113,19 @@ def decode_file(
     progress: Progress = silent,
     **part: Any,
 ) -> Restored:
-    """`o3d-nir decode` for a stream of any size. `part` is `box`, `level` and `fields`, as for `decode`."""
+    """`o3d-nir decode` for a stream of any size. `part` is `box`, `level` and `fields`, as for `decode`.
+
+    With no `target`, the file gets its original's name. An archive's streams are merged into one file.
+    """
     from o3d_nir.bitstream.request import Request
     from o3d_nir.jobs.decoding import decode_path
+    from o3d_nir.jobs.merging import merge_folder
     from o3d_nir.jobs.workers import start_workers
 
     request = Request.of(**part)
     with start_workers(workers, scheduler) as pool:
+        if target and Path(source).is_dir():
+            return merge_folder(source, target, request, force, progress, pool)
         return decode_path(source, target, request, progress, pool, force=force)
 
 
@@ -165,6 +176,27 @@ def decode_folder(
         return folders.decode_folder(source, target, request, force, progress, pool)
 
 
+def verify(
+    source: PathLike,
+    original: PathLike | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> Verified:
+    """Decode all of a .nir file or an archive, and write nothing. The result is true if it has no `failures`.
+
+    With the `original` file or folder, check its bytes too, or for a lossy stream the losses that it
+    declares.
+    """
+    from o3d_nir.jobs.verifying import verify_path
+    from o3d_nir.jobs.workers import start_workers
+
+    with start_workers(workers, scheduler) as pool:
+        return verify_path(source, original, columns, progress, pool)
+
+
 def preview(
     path: PathLike,
     rows: int = 2_000_000,
@@ -195,11 +227,13 @@ def info(stream: bytes | PathLike) -> Info:
     return describe(stream)
 
 
-def compare(original: Any, other: Any, peak: float | None = None, *, d2: bool = True) -> Comparison:
-    """D1, D2 and colour PSNR between two clouds, each given in any way that `encode` takes."""
-    from o3d_nir import metrics
+def compare(original: Any, other: Any, peak: float | None = None, *, d2: bool = True) -> FullComparison:
+    """D1, D2, colour PSNR and every other difference between two clouds, given in any way that `encode`
+    takes.
+    """
+    from o3d_nir.metrics.fields import compare_all
 
-    return metrics.compare(_as_cloud(original), _as_cloud(other), peak, d2=d2)
+    return compare_all(_as_cloud(original), _as_cloud(other), peak, d2=d2)
 
 
 def register() -> None:

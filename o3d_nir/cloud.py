@@ -34,6 +34,8 @@ class Source:
 
     format: str = ""
     data: bytes = b""
+    replica: Any = field(default=None, compare=False, repr=False)
+    """Of a decoded cloud: what `o3d_nir.write` repeats its file with, while the table stays as it was."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,12 +100,36 @@ class Cloud:
 
     @property
     def white(self) -> int:
-        """The value of a full colour channel: 1, or that of 8, 10, 12 or 16 bits. The values decide."""
+        """The value of a full colour channel: 1, or that of 8, 10, 12 or 16 bits. Most values decide."""
         channels = [self[name] for name in CHANNELS]
-        largest = max((c[np.isfinite(c)] if c.dtype.kind == "f" else c).max(initial=0) for c in channels)
-        if np.result_type(*channels).kind == "f" and largest <= 2:  # shading may overshoot a little
+        floats = np.result_type(*channels).kind == "f"
+        least = 2 if floats else 255  # shading may overshoot 1 a little
+        plain = all(channel.max(initial=0) <= least for channel in channels)
+        largest = least if plain else self.color_range[1]
+        if floats and largest <= least:
             return 1
         return next((white for white in (255, 1023, 4095) if largest <= white), 65535)
+
+    @property
+    def color_range(self) -> tuple[float, float]:
+        """The least and greatest stored colour values, without outliers.
+
+        Those are the outer 1% at each end, and the very last value however often it occurs, since it may
+        mean "no colour". Black has no say, because it is the same on every scale.
+        """
+        values = np.concatenate([self[name] for name in CHANNELS])
+        values = values[np.isfinite(values) & (values != 0)]
+        if not len(values):
+            return 0.0, 0.0
+        least, most = float(values.min()), float(values.max())
+        inner = values[(values > least) & (values < most)]
+        if len(inner) and inner.min() < inner.max():
+            values = inner
+        elif most <= 2 * least:  # a few close values are all that there is to go by
+            return least, most
+        ends = [len(values) // 100, len(values) - 1 - len(values) // 100]
+        low, high = np.partition(values, ends)[ends].tolist()
+        return float(low), float(high)
 
     @property
     def colors(self) -> Array:
@@ -115,8 +141,8 @@ class Cloud:
         rgb = self.stack(CHANNELS)
         if rgb.dtype == np.uint8 and white == 255:
             return rgb
-        scaled = np.nan_to_num(rgb).astype(np.float64) * (255 / white)
-        return np.rint(scaled.clip(0, 255)).astype(np.uint8)
+        scaled = np.nan_to_num(rgb).astype(np.float64).clip(0, white) * (255 / white)
+        return np.rint(scaled).astype(np.uint8)
 
     def stack(self, names: Iterable[str]) -> Array:
         """(n, k) array of the named fields, as stored."""

@@ -183,7 +183,7 @@ def _attributes(cloud: Cloud, names: Sequence[str], taken: set[str]) -> dict[str
 
 
 def _unit_colors(cloud: Cloud) -> Array:
-    return cloud.stack(CHANNELS).astype(np.float64) / cloud.white
+    return (cloud.stack(CHANNELS).astype(np.float64) / cloud.white).clip(0, 1)
 
 
 def _library(name: str) -> ModuleType:

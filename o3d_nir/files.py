@@ -2,15 +2,19 @@
 
 import os
 import secrets
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+import stat
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
 from o3d_nir.errors import InputError, UsageError
 
 PathLike = str | os.PathLike[str]
+_DRAFT = ".o3d-nir-*.part"
 
 
 def is_nir(path: PathLike) -> bool:
@@ -26,10 +30,12 @@ def reporting(action: str, path: PathLike) -> Iterator[None]:
         raise InputError(f"cannot {action} {path}: {error.strerror or error}") from error
 
 
-def check_output(path: PathLike, force: bool = False) -> None:
+def check_output(path: PathLike, force: bool = False, source: PathLike | None = None) -> None:
     """Refuse now what `atomic_output` would refuse after the work is done."""
     path = Path(path)
     with reporting("write", path):
+        if source and path.exists() and Path(source).exists() and path.samefile(source):
+            raise UsageError(f"the output {path} is the input; name another file")
         if path.exists() and not path.is_file():
             raise InputError(f"cannot write {path}: it is a folder or a device; name a file")
         if os.path.lexists(path) and not force:
@@ -42,29 +48,86 @@ def check_output(path: PathLike, force: bool = False) -> None:
 
 
 @contextmanager
-def atomic_output(path: PathLike, force: bool = False) -> Iterator[BinaryIO]:
+def atomic_output(path: PathLike, force: bool = False, source: PathLike | None = None) -> Iterator[BinaryIO]:
     """A binary file that becomes `path` if the block ends well, and vanishes otherwise.
 
     Only `force` replaces an existing file, which then keeps its permissions. A symbolic link is followed.
+    The `source` that it is made from is never replaced, and whoever may not read that may not read this.
     """
-    check_output(path, force)
+    check_output(path, force, source)
     target = Path(os.path.realpath(path))
-    # Beside the target, because a rename is atomic only within one file system.
-    draft = target.with_name(f".o3d-nir-{secrets.token_hex(8)}.part")
-    with reporting("write", path):
+    with reporting("write", path), _draft(target.parent) as draft:
+        with draft.open("r+b") as file:
+            mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else _usual_mode(target.parent)
+            set_mode(draft, mode, [Path(source)] if source and Path(source).is_file() else [])
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if force:
+            draft.replace(target)
+        else:
+            _create(draft, target)
+
+
+def set_mode(path: Path, mode: int, sources: Iterable[Path]) -> None:
+    """Give `path` that mode, less the reading that any of its `sources` denies to the group or to others."""
+    for status in map(Path.stat, sources):
+        for shift in (0, 3):
+            mode &= ~(7 << shift) if not status.st_mode >> shift & 4 else mode
+        if (status.st_mode >> 3 ^ status.st_mode) & 4 and path.stat().st_gid != status.st_gid:
+            try:
+                os.chown(path, -1, status.st_gid)
+            except OSError:
+                mode &= 0o700
+    with suppress(OSError):  # memory cards have no modes
+        path.chmod(mode)
+
+
+def _usual_mode(folder: Path) -> int:
+    """That of a new file there. Asking for the umask would change it for the other threads."""
+    with _draft(folder, 0o666) as probe:
+        return stat.S_IMODE(probe.stat().st_mode)
+
+
+@contextmanager
+def _draft(folder: Path, mode: int = 0o600) -> Iterator[Path]:
+    """An empty hidden file beside the target, because a rename is atomic only within one file system.
+
+    It is locked while its process lives, which tells it from one that a killed run left.
+    """
+    _clear_drafts(folder, int(time.monotonic()))
+    while True:
+        draft = folder / _DRAFT.replace("*", secrets.token_hex(8))
         try:
-            with draft.open("x+b") as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            if force:
-                draft.replace(target)
-            else:
-                _create(draft, target)
+            with _locking(os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode), wait=True):
+                if draft.exists():  # or another run cleared it before it was locked
+                    yield draft
+                    return
         finally:
             draft.unlink(missing_ok=True)
+
+
+@lru_cache(maxsize=64)
+def _clear_drafts(folder: Path, second: int) -> None:
+    """At most once a second, since a folder may be large and get many files."""
+    for draft in folder.glob(_DRAFT):
+        with suppress(OSError), _locking(os.open(draft, os.O_RDWR), wait=False):
+            draft.unlink()
+
+
+@contextmanager
+def _locking(descriptor: int, wait: bool) -> Iterator[None]:
+    """Closes the file. Windows has no such locks, and itself refuses to remove a file that is open."""
+    with ExitStack() as stack:
+        stack.callback(os.close, descriptor)
+        if sys.platform == "win32":
+            stack.close()
+        else:
+            import fcntl
+
+            with suppress(OSError) if wait else nullcontext():  # a drive without locks keeps its drafts
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB * (not wait))
+        yield
 
 
 def _create(draft: Path, target: Path) -> None:

@@ -8,6 +8,10 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from o3d_nir.errors import UsageError
+
+MEMORY_SETTING = "O3D_NIR_MEMORY_GIB"
+
 # For cgroup versions 2 and 1, by controller: the limit, the use, and the part of that which can be reclaimed.
 _CGROUP_FILES = {
     "": ("memory.max", "memory.current", "inactive_file"),
@@ -27,6 +31,16 @@ def available_memory(root: Path = Path("/")) -> int:
     import psutil
 
     return min([psutil.virtual_memory().available, *(max(limit - used, 0) for limit, used in _cgroups(root))])
+
+
+def table_limit() -> int:
+    """The bytes of the largest table that is decoded into memory: three quarters of it, unless set."""
+    if not (setting := os.environ.get(MEMORY_SETTING)):
+        return total_memory() * 3 // 4
+    try:
+        return int(float(setting) * 2**30)
+    except ValueError, OverflowError:
+        raise UsageError(f"{MEMORY_SETTING} must be a number of GiB, not {setting!r}") from None
 
 
 def cache_folder(preferred: str = "") -> Path | None:

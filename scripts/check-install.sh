@@ -36,7 +36,7 @@ use_real_clouds() {
     for cloud in longdress.ply "$data/lidar/object_000003.bin" "$data/scans/autzen_trim.laz"; do
         o3d-nir encode "$cloud" exact.nir --force
         o3d-nir decode exact.nir "back.${cloud##*.}" --force
-        python -c 'import sys, o3d_nir as n; sys.exit(n.read(sys.argv[1]) != n.read(sys.argv[2]))' "$cloud" "back.${cloud##*.}"
+        cmp "$cloud" "back.${cloud##*.}"
     done
     o3d-nir encode longdress.ply lossy.nir --quality 5
     o3d-nir decode lossy.nir lossy.ply

@@ -1,5 +1,7 @@
 import errno
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -74,3 +76,24 @@ def test_an_impossible_output_is_refused_early_even_with_force(tmp_path, name, c
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(InputError, match=cause):
         check_output(tmp_path / name, force=True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs Unix signals")
+@pytest.mark.parametrize(("stop", "left"), [("SIGHUP", 0), ("SIGKILL", 1)])
+def test_a_draft_goes_with_its_run_or_at_the_next(tmp_path, stop, left):
+    script = f"""
+import os, signal
+from o3d_nir import cli, files
+def work(_):
+    with files.atomic_output("a.nir"):
+        os.kill(os.getpid(), signal.{stop})
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+cli._dispatch = work
+cli.main([])
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path)
+    assert len(list(tmp_path.iterdir())) == left
+    with atomic_output(tmp_path / "b.nir"):
+        other = "from o3d_nir.files import atomic_output\nwith atomic_output('c.nir'): pass"
+        subprocess.run([sys.executable, "-c", other], cwd=tmp_path, check=True)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["b.nir", "c.nir"]

@@ -8,7 +8,7 @@ import math
 import os
 import zlib
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntFlag
 from typing import BinaryIO, Self
 
@@ -18,7 +18,7 @@ from o3d_nir.bitstream import wire
 from o3d_nir.bitstream.grid import MAX_VOXEL, UNIT_GRID, Grid, Scale
 from o3d_nir.bitstream.interface import MAX_EXTENT, Box, ModelId, Task, check_known
 from o3d_nir.bitstream.order import LISTED, STORED, read_order
-from o3d_nir.cloud import AXES, CHANNELS, DTYPES, Array, Scaling, Source
+from o3d_nir.cloud import AXES, CHANNELS, DTYPES, Array, Cloud, Scaling, Source
 from o3d_nir.errors import StreamError
 
 MAGIC = b"\x89NIR"
@@ -51,11 +51,16 @@ class _Has(IntFlag):
     COLOR_SCALE = 4
     MAX_ERROR = 8
     TILES = 16
+    APPENDIX = 32
 
 
 @dataclass(frozen=True)
 class Header:
-    """What is true of the whole table. `order` is a key of `order.ORDERS`."""
+    """What is true of the whole table. `order` is a key of `order.ORDERS`.
+
+    `appendix` is the size and CRC of what follows the chunks: the steps of a replica that is too large for
+    the head.
+    """
 
     dtypes: dict[str, np.dtype]
     source: Source
@@ -66,6 +71,14 @@ class Header:
     losses: Loss = Loss(0)  # noqa: RUF009
     max_error: float | None = None
     tiled: bool = False
+    appendix: tuple[int, bytes] | None = None
+
+    @property
+    def empty(self) -> Cloud:
+        """The table with no rows."""
+        return Cloud(
+            {name: np.empty(0, dtype) for name, dtype in self.dtypes.items()}, self.scaling, self.source
+        )
 
     def other_fields(self, tasks: Container[int]) -> list[tuple[str, np.dtype]]:
         """The columns that a chunk with these tasks leaves to its fields model. Places have no name."""
@@ -79,6 +92,7 @@ class Header:
             _Has.GRID: b"".join(scale.to_bytes() for scale in self.grid) if self.grid != UNIT_GRID else b"",
             _Has.COLOR_SCALE: self.color_scale.to_bytes() if self.color_scale != Scale() else b"",
             _Has.MAX_ERROR: wire.double(self.max_error) if self.max_error else b"",
+            _Has.APPENDIX: wire.uint(self.appendix[0]) + self.appendix[1] if self.appendix else b"",
         }
         has = sum(flag for flag, data in optional.items() if data) | _Has.TILES * self.tiled
         source = zlib.compress(self.source.data, 9, wbits=-15) if self.source.data else b""
@@ -97,7 +111,7 @@ class Header:
         fields = [_read_field(reader) for _ in range(reader.uint(reader.remaining))]
         dtypes = dict(fields)
         wire.require(len(dtypes) == len(fields) and dtypes.keys() >= set(AXES), "its fields make no cloud")
-        source = Source(reader.text(), _inflate(reader.blob()))
+        source = Source(reader.text(), wire.inflate(reader.blob(), MAX_SOURCE_BYTES))
         order, losses, has = read_order(reader), Loss(reader.uint()), _Has(reader.uint())
         wire.require_known(not has >> len(_Has), f"the header options {int(has)}")
         scaling = None
@@ -108,7 +122,10 @@ class Header:
         color_scale = Scale.read(reader) if _Has.COLOR_SCALE in has else Scale()
         max_error = reader.double() if _Has.MAX_ERROR in has else None
         wire.require(max_error is None or math.isfinite(max_error), "its error bound is no number")
-        return cls(dtypes, source, scaling, grid, color_scale, order, losses, max_error, _Has.TILES in has)
+        appendix = (reader.uint(), reader.take(4)) if _Has.APPENDIX in has else None
+        return cls(
+            dtypes, source, scaling, grid, color_scale, order, losses, max_error, _Has.TILES in has, appendix
+        )
 
 
 @dataclass(frozen=True)
@@ -160,15 +177,24 @@ class Entry:
 
 @dataclass(frozen=True)
 class Stream:
-    """A stream that is not tiled, or one tile of a stream, in memory. `index.Index` reads either kind."""
+    """A stream that is not tiled, or one tile of a stream, in memory. `index.Index` reads either kind.
+
+    One that holds its file verbatim has the `table` that was read from that.
+    """
 
     header: Header
     sections: Sequence[Section]
     chunks: Sequence[Chunk]
+    table: Cloud | None = None
 
     @property
     def rows(self) -> int:
         return sum(chunk.rows for chunk in self.chunks)
+
+    def with_section(self, section: Section) -> Self:
+        """With one more, which no chunk uses."""
+        chunks = [replace(chunk, payloads=[*chunk.payloads, None]) for chunk in self.chunks]
+        return replace(self, sections=[*self.sections, section], chunks=chunks)
 
     def to_bytes(self) -> bytes:
         head = head_bytes(self.header, self.sections, index_bytes(self.chunks))
@@ -267,16 +293,6 @@ def _read_field(reader: wire.Reader) -> tuple[str, np.dtype]:
     wire.require_known(common < len(_COMMON_NAMES), f"field name {common}")
     wire.require_known(kind < len(DTYPES), f"field type {kind}")
     return _COMMON_NAMES[common] or reader.text(), DTYPES[kind]
-
-
-def _inflate(data: bytes) -> bytes:
-    inflater = zlib.decompressobj(-15)
-    try:
-        inflated = inflater.decompress(data, MAX_SOURCE_BYTES)
-    except zlib.error:
-        inflated = b""
-    wire.require(inflater.eof or not data, "the source file's metadata does not inflate")
-    return inflated
 
 
 def _read_section(head: wire.Reader) -> Section:

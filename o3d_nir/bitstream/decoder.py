@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from o3d_nir import machine
 from o3d_nir.bitstream import order, wire
 from o3d_nir.bitstream.container import Chunk, Stream, checksum
 from o3d_nir.bitstream.grid import columns_of, voxels_of
@@ -29,16 +30,22 @@ def decode(data: bytes) -> Cloud:
     return decode_stream(Stream.from_bytes(data))
 
 
-def check_size(rows: int, dtypes: dict[str, np.dtype]) -> None:
+def check_size(rows: int, dtypes: dict[str, np.dtype], limit: int = MAX_TABLE_BYTES) -> None:
     size = rows * sum(dtype.itemsize for dtype in dtypes.values())
-    if size > MAX_TABLE_BYTES:
+    if size > limit:
+        way_out = (
+            "" if limit == MAX_TABLE_BYTES else f"; decode it to a file, or set {machine.MEMORY_SETTING}"
+        )
         raise StreamError(
-            f"its table takes {size / 2**30:.0f} GiB, and the limit in memory is {MAX_TABLE_BYTES >> 30} GiB"
+            f"its table takes {size / 2**30:.3g} GiB, and the limit in memory is {limit / 2**30:.3g} GiB"
+            + way_out
         )
 
 
 def decode_stream(stream: Stream) -> Cloud:
     """If some chunks have been left out, the rows of the others keep their order."""
+    if stream.table is not None:
+        return stream.table
     header = stream.header
     check_size(stream.rows, header.dtypes)
     chunks = parallel_map(partial(decode_chunk, stream, load_models(stream)), stream.chunks)

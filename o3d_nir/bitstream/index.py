@@ -10,18 +10,24 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Self
+from typing import BinaryIO, NamedTuple, Self, cast
 
 import numpy as np
 
 from o3d_nir.bitstream import container, weave, wire
 from o3d_nir.bitstream.container import MAX_CHUNK_ROWS, Entry, Header, Section, Stream
 from o3d_nir.bitstream.grid import Scale
+from o3d_nir.bitstream.interface import BOUNDS, Extension
 from o3d_nir.bitstream.order import read_order
+from o3d_nir.bitstream.replica import section as replicas
+from o3d_nir.bitstream.replica.files import Original, Replica
 from o3d_nir.cloud import AXES, Array, Cloud, Source
 from o3d_nir.errors import StreamError
 from o3d_nir.files import PathLike, reporting
+
+_MOST_INLINE_BYTES = 1 << 20
 
 
 class Bounds(NamedTuple):
@@ -36,6 +42,16 @@ class Bounds(NamedTuple):
         low = (float(np.fmin.reduce(axis, initial=np.inf)) for axis in positions.T)
         return cls(tuple(low), tuple(float(np.fmax.reduce(axis, initial=-np.inf)) for axis in positions.T))
 
+    @classmethod
+    def read(cls, reader: wire.Reader) -> Self:
+        return cls(tuple(reader.double() for _ in AXES), tuple(reader.double() for _ in AXES))
+
+    def to_bytes(self) -> bytes:
+        return wire.double(*self.low, *self.high)
+
+    def to_section(self) -> Section:
+        return Section(Extension.BOUNDS, BOUNDS, self.to_bytes(), skippable=True)
+
     def meets(self, other: Bounds) -> bool:
         return bool(np.all(np.maximum(self.low, other.low) <= np.minimum(self.high, other.high)))
 
@@ -47,12 +63,13 @@ class Bounds(NamedTuple):
 
 @dataclass(frozen=True)
 class Tile:
-    """`bounds` is None in a stream that is not tiled."""
+    """`bounds` is None where the stream does not give them. `table` is as in `Stream`."""
 
     header: Header
     sections: Sequence[Section]
     entries: Sequence[Entry]
     bounds: Bounds | None = None
+    table: Cloud | None = None
 
     @property
     def rows(self) -> int:
@@ -74,23 +91,58 @@ class Index:
     def read(cls, file: BinaryIO) -> Self:
         head, size = container.read_head(file)
         header, sections, offset = Header.read(head), container.read_sections(head), file.tell()
-        own = replace(header, source=Source(), tiled=False)
+        own = replace(header, source=Source(), tiled=False, appendix=None)
         woven = container.read_entries(head, 1, offset) if header.tiled else []
         offset += sum(entry.size for entry in woven)
         tiles = []
         for _ in range(head.uint(head.remaining) if header.tiled else 1):
-            tile = _read_frame(head, own, sections) if header.tiled else Tile(own, sections, ())
+            tile = (
+                _read_frame(head, own, sections)
+                if header.tiled
+                else Tile(own, sections, (), _stored_bounds(sections))
+            )
             entries = container.read_entries(head, len(tile.sections), offset)
             offset += sum(entry.size for entry in entries)
             tiles.append(replace(tile, entries=entries))
-        container.check_end(head, offset, size)
+        container.check_end(head, offset + (header.appendix[0] if header.appendix else 0), size)
+        if (section := replicas.find(sections)) and not section.skippable:
+            wire.require(not any(tile.entries for tile in tiles), "it has chunks beside its file")
+            return cls._of_verbatim(file, size, header, section)
         index = cls(file, size, header, sections, tiles, woven)
         wire.require(not woven or sum(entry.rows for entry in woven) == index.rows, "its weave misses rows")
         return index
 
+    @classmethod
+    def _of_verbatim(cls, file: BinaryIO, size: int, declared: Header, section: Section) -> Self:
+        cloud = replicas.read_table(section, declared.empty)
+        header = Header(dict(cloud.dtypes), cloud.source, cloud.scaling)
+        entries = [Entry(len(cloud), None, (), container.checksum([]), b"", 0)] if len(cloud) else []
+        return cls(
+            file,
+            size,
+            header,
+            [section],
+            [Tile(header, (), entries, Bounds.around(cloud.positions), cloud)],
+            (),
+        )
+
     @property
     def rows(self) -> int:
         return sum(tile.rows for tile in self.tiles)
+
+    @cached_property
+    def replica(self) -> Replica | None:
+        section = replicas.find(self.sections)
+        return replicas.read(section, self._open_appendix)[0] if section else None
+
+    def check_appendix(self) -> None:
+        if self.header.appendix:
+            file = self._open_appendix()
+            found = container.checksum(iter(partial(file.read, 1 << 20), b""))
+            wire.require(found == self.header.appendix[1], "its appendix fails its checksum")
+
+    def _open_appendix(self) -> BinaryIO:
+        return cast(BinaryIO, _View(self.file, self.size - (self.header.appendix or [0])[0]))
 
     def in_order(self, head: Cloud, tiles: Iterable[Cloud], spool: BinaryIO) -> Iterable[Cloud]:
         """The table in pieces, from all its decoded tiles. They may have to wait in `spool`."""
@@ -100,7 +152,29 @@ class Index:
         return loom.weave(tiles, (entry.load(self.file) for entry in self.weave))
 
     def load(self, tile: Tile) -> Stream:
-        return Stream(tile.header, tile.sections, [entry.load(self.file) for entry in tile.entries])
+        return Stream(
+            tile.header, tile.sections, [entry.load(self.file) for entry in tile.entries], tile.table
+        )
+
+
+@dataclass
+class _View:
+    """A place of its own in a file that others read too."""
+
+    file: BinaryIO
+    place: int
+
+    def tell(self) -> int:
+        return self.place
+
+    def seek(self, place: int) -> None:
+        self.place = place
+
+    def read(self, count: int) -> bytes:
+        self.file.seek(self.place)
+        data = self.file.read(count)
+        self.place += len(data)
+        return data
 
 
 @contextmanager
@@ -126,6 +200,19 @@ class Joiner:
     tiles: list[bytes] = field(default_factory=list)
     woven: list[bytes] = field(default_factory=list)
 
+    def add_replica(self, originals: Sequence[Original], steps: BinaryIO) -> None:
+        """After the last tile. Long steps follow the chunks, so that no reader must hold them."""
+        size = steps.seek(0, os.SEEK_END)
+        steps.seek(0)
+        inline = steps.read() if size <= _MOST_INLINE_BYTES else b""
+        self.sections[replicas.section_of(originals, inline)] = len(self.sections)
+        if size > _MOST_INLINE_BYTES:
+            check = container.checksum(iter(partial(steps.read, 1 << 20), b""))
+            self.header = replace(self.header, appendix=(size, check))
+            steps.seek(0)
+            self.body.seek(0, os.SEEK_END)
+            shutil.copyfileobj(steps, self.body)
+
     def add_weave(self, numbers: Array) -> None:
         """The tile of each of the next rows. All rows come before the first tile."""
         for start in range(0, len(numbers), MAX_CHUNK_ROWS):
@@ -142,7 +229,7 @@ class Joiner:
         )
         numbers = [self.sections.setdefault(section, len(self.sections)) for section in stream.sections]
         scales = b"".join(scale.to_bytes() for scale in (*own.grid, own.color_scale))
-        frame = wire.double(*bounds.low, *bounds.high) + scales + wire.uint(own.order, len(numbers), *numbers)
+        frame = bounds.to_bytes() + scales + wire.uint(own.order, len(numbers), *numbers)
         self.tiles.append(frame + container.index_bytes(stream.chunks))
         self.body.writelines(chunk.body for chunk in stream.chunks)
 
@@ -162,8 +249,13 @@ class Joiner:
 
 
 def _read_frame(head: wire.Reader, header: Header, sections: Sequence[Section]) -> Tile:
-    bounds = Bounds(tuple(head.double() for _ in AXES), tuple(head.double() for _ in AXES))
+    bounds = Bounds.read(head)
     grid, color_scale = tuple(Scale.read(head) for _ in AXES), Scale.read(head)
     header = replace(header, grid=grid, color_scale=color_scale, order=read_order(head))
     used = [sections[head.uint(len(sections) - 1)] for _ in range(head.uint(len(sections)))]
     return Tile(header, used, (), bounds)
+
+
+def _stored_bounds(sections: Sequence[Section]) -> Bounds | None:
+    found = (s.shared for s in sections if (s.task, s.model) == (Extension.BOUNDS, BOUNDS))
+    return next((Bounds.read(wire.Reader(shared)) for shared in found), None)

@@ -27,9 +27,19 @@ class Task(IntEnum):
     FIELDS = 2
 
 
+class Extension(IntEnum):
+    """The tasks of the sections that describe a table, and do not code it."""
+
+    REPLICA = 3
+    BOUNDS = 4
+
+
 class ModelId(NamedTuple):
     name: str
     version: int
+
+
+REPLICA, BOUNDS = ModelId("file", 1), ModelId("box", 1)
 
 
 @dataclass(frozen=True)
@@ -86,6 +96,8 @@ BUILT_IN = {
 def check_known(task: int, model: ModelId, shared: bytes) -> None:
     """Refuse a required section that only a later release can decode. Other packages' models pass."""
     named = f"the model {model.name!r}, version {model.version}"
+    if (task, model) == (Extension.REPLICA, REPLICA):
+        return
     wire.require_known(task < len(Task), named)
     if plugins.is_reserved(model.name):
         wire.require_known((task, model) in BUILT_IN, named)

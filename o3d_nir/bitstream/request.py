@@ -2,22 +2,29 @@
 
 import io
 import math
+import os
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import batched, chain
 from typing import Any, Self
 
 import numpy as np
 
-from o3d_nir import formats
+from o3d_nir import formats, machine
 from o3d_nir.bitstream import decoder, levels
 from o3d_nir.bitstream.container import Entry, Header, Stream
 from o3d_nir.bitstream.grid import columns_of
 from o3d_nir.bitstream.index import Bounds, Index, Tile
+from o3d_nir.bitstream.replica.files import Kept
 from o3d_nir.cloud import AXES, CHANNELS, Cloud
 from o3d_nir.errors import InputError, UsageError
+from o3d_nir.formats.table import Table
 from o3d_nir.threads import parallel_map
 
 MAX_LEVEL = 20
+_SURELY_FITS = 1 << 22
+_TILES_AT_ONCE = max(os.process_cpu_count() or 1, 4)
 
 
 @dataclass(frozen=True)
@@ -43,11 +50,14 @@ class Request:
     def keeps_rows(self) -> bool:
         return not (self.box or self.level)
 
+    @property
+    def is_whole(self) -> bool:
+        return self.keeps_rows and self.fields is None
+
     def head(self, header: Header) -> Cloud:
         """What comes out, with no rows."""
         source = header.source if self.keeps_rows else formats.reordered(header.source)
-        empty = {name: np.empty(0, dtype) for name, dtype in header.dtypes.items()}
-        cloud = Cloud(empty, header.scaling, source)
+        cloud = replace(header.empty, source=source)
         return cloud if self.fields is None else cloud.select(self.fields)
 
     def tiles(self, index: Index) -> list[Tile]:
@@ -70,10 +80,27 @@ class Request:
         return (cloud.take(self.box.holds(cloud.positions)) if self.box else cloud).select(names)
 
     def decode_all(self, index: Index) -> Cloud:
+        if self.is_whole:
+            index.check_appendix()
+        cloud = self._decode_tiles(index)
+        if not (self.is_whole and index.replica):
+            return cloud
+        return replace(cloud, source=replace(cloud.source, replica=Kept.of(index.replica, cloud)))
+
+    def _decode_tiles(self, index: Index) -> Cloud:
         head, tiles = self.head(index.header), self.tiles(index)
-        decoder.check_size(sum(tile.rows for tile in tiles) >> self.level, dict(head.dtypes))
-        parts = parallel_map(self.decode, [index.load(tile) for tile in tiles])
-        return joined(head, list(index.in_order(head, parts, io.BytesIO())) if self.keeps_rows else parts)
+        rows = sum(tile.rows for tile in tiles)
+        decoder.check_size(rows >> self.level, dict(head.dtypes), machine.table_limit())
+        if not self.keeps_rows or len(tiles) < 2:
+            return joined(head, parallel_map(self.decode, [index.load(tile) for tile in tiles]))
+        # A few at a time into their places, so that the table is in memory once.
+        groups = (
+            parallel_map(self.decode, list(map(index.load, some)))
+            for some in batched(tiles, _TILES_AT_ONCE, strict=False)
+        )
+        with tempfile.TemporaryFile() if rows > _SURELY_FITS else io.BytesIO() as spool:
+            pieces = index.in_order(head, chain.from_iterable(groups), spool)
+            return Table(head, rows, lambda: (list(piece.fields.values()) for piece in pieces)).whole()
 
 
 def joined(head: Cloud, parts: Sequence[Cloud]) -> Cloud:

@@ -1,6 +1,7 @@
 """The few byte-level types that headers are made of."""
 
 import struct
+import zlib
 from typing import cast
 
 from o3d_nir.errors import StreamError
@@ -32,6 +33,17 @@ def blob(data: bytes) -> bytes:
 
 def text(value: str) -> bytes:
     return blob(value.encode("utf-8", "surrogateescape"))
+
+
+def inflate(data: bytes, most: int) -> bytes:
+    """Raw DEFLATE, or nothing."""
+    inflater = zlib.decompressobj(-15)
+    try:
+        inflated = inflater.decompress(data, most)
+    except zlib.error:
+        inflated = b""
+    require(inflater.eof or not data, "the source file's metadata does not inflate")
+    return inflated
 
 
 def require(condition: object, what: str) -> None:

@@ -20,7 +20,8 @@ from o3d_nir.errors import NirError, UsageError
 COMMANDS = {
     "encode": "compress a cloud into a .nir file, or a folder of clouds",
     "decode": "restore a cloud from a .nir file, or a folder of them",
-    "info": "show what a .nir file holds",
+    "verify": "prove that a .nir file or an archive is whole, and equal to its original",
+    "info": "show what .nir files hold",
     "compare": "measure how far one cloud is from another",
     "view": "look at a cloud, or at two with their differences",
     "bench": "measure rate, distortion, time and memory beside other codecs",
@@ -39,7 +40,9 @@ class Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     # Unwinding, as on Ctrl-C, removes half-written files; the default action would leave them.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for stop in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     atexit.register(gc.freeze)  # a last search of numba's and torch's objects for cycles takes up to 0.5 s
     return exit_status(lambda: _dispatch(list(sys.argv[1:] if argv is None else argv)))
 

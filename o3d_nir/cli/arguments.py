@@ -3,9 +3,6 @@
 from argparse import ArgumentParser, _ActionsContainer
 from pathlib import Path
 
-from o3d_nir.errors import UsageError
-from o3d_nir.files import check_output
-
 
 def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
@@ -22,6 +19,16 @@ def add_json(parser: ArgumentParser) -> None:
 def add_points_only(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--points-only", action="store_true", help="accept a mesh or the like, and drop all but its points"
+    )
+
+
+def add_columns(parser: ArgumentParser, default: str | None = None) -> None:
+    parser.add_argument(
+        "--columns",
+        type=names,
+        default=default,
+        metavar="A,B",
+        help="name the columns of a .bin, an array or plain text",
     )
 
 
@@ -43,13 +50,6 @@ def add_set(parser: _ActionsContainer) -> None:
     )
 
 
-def is_folder(source: Path, target: Path) -> bool:
+def is_folder(source: Path, target: Path | None) -> bool:
     """A missing input counts as a folder if the output is named like one."""
-    return source.is_dir() or not (source.exists() or target.suffix)
-
-
-def check_target(source: Path, target: Path, force: bool) -> None:
-    """Refuse, before any work, an output that cannot or must not be written."""
-    if source.exists() and target.exists() and source.samefile(target):
-        raise UsageError(f"the output {target} is the input; name another file")
-    check_output(target, force)
+    return source.is_dir() or not (source.exists() or (target or source).suffix)

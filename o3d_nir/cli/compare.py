@@ -17,14 +17,26 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="P",
         help="the peak of D1 and D2 (default: 2^bits - 1 if A is voxelised, else its box's longest side)",
     )
+    arguments.add_columns(parser)
     arguments.add_json(parser)
 
 
 def run(args: Namespace) -> None:
+    from o3d_nir.formats import may_lack_names
+
     # Nothing is written, so dropping a mesh's faces loses nothing.
-    original, other = (read(path, points_only=True) for path in (args.original, args.other))
+    original, other = (
+        read(path, points_only=True, columns=args.columns if may_lack_names(path) else None)
+        for path in (args.original, args.other)
+    )
     quality = compare(original, other, args.peak)
     if args.json:
         show_json(quality)
     else:
-        show_facts([("rows", f"{len(original):,} and {len(other):,}"), *facts.of_quality(quality)])
+        show_facts(
+            [
+                ("rows", f"{len(original):,} and {len(other):,}"),
+                *facts.of_quality(quality),
+                *facts.of_differences(quality),
+            ]
+        )

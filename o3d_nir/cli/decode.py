@@ -10,19 +10,23 @@ from typing import Any
 from o3d_nir import formats
 from o3d_nir.api import decode_file, decode_folder
 from o3d_nir.cli import arguments, facts
+from o3d_nir.errors import UsageError
+from o3d_nir.files import check_output
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     # argparse would take the value in `--box -inf,0,5,9` for an option.
     parser._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
-    parser.usage = "%(prog)s IN OUT [options]"
+    parser.usage = "%(prog)s IN [OUT] [options]"
     add = parser.add_argument
     add("input", type=Path, metavar="IN", help="a .nir file, or a folder")
     add(
         "output",
         type=Path,
+        nargs="?",
         metavar="OUT",
-        help=f"a folder, or a file whose suffix chooses the format: {' '.join(formats.SUFFIXES)}",
+        help=f"a folder, or a file whose suffix chooses the format: {' '.join(formats.SUFFIXES)} "
+        "(default: IN without .nir)",
     )
     add("--fields", type=arguments.names, metavar="A,B", help="write only these fields beside x, y, z")
     add(
@@ -45,8 +49,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     start, folder = time.perf_counter(), arguments.is_folder(args.input, args.output)
-    if not folder:
-        arguments.check_target(args.input, args.output, args.force)
+    if folder and not args.output:
+        raise UsageError(
+            f"{args.input} is a folder; name a folder to restore it to, or a file to merge it into"
+        )
+    folder = folder and (args.output.is_dir() or args.output.suffix.lower() not in formats.SUFFIXES)
+    if args.output and not folder:
+        check_output(args.output, args.force, args.input)
         formats.check_writable(args.output)
 
     from o3d_nir.cli.waiting import progress_bars

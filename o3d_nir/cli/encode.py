@@ -11,7 +11,7 @@ from o3d_nir.api import encode_file, encode_folder
 from o3d_nir.cli import arguments, facts
 from o3d_nir.encoder.interface import Effort
 from o3d_nir.errors import UsageError
-from o3d_nir.files import is_nir
+from o3d_nir.files import check_output, is_nir
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     # An option that is not given stays out of the namespace, so that it leaves the config's value alone.
     add = parser.add_argument_group(
         "what may be lost",
-        "With none of these, decode returns every row and field, in order, bit for bit.",
+        "With none of these, decode returns the file, byte for byte.",
         argument_default=SUPPRESS,
     ).add_argument
     add("--quality", type=float, metavar="Q", help="lossy geometry and colour, 1 (smallest) to 9 (best)")
@@ -48,6 +48,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--fields", type=arguments.names, metavar="A,B", help="keep only these fields beside x, y, z")
     add("--geometry-only", action="store_true", help="keep no field beside x, y, z")
 
+    arguments.add_columns(parser, default=SUPPRESS)
     method = parser.add_argument_group("how to encode", argument_default=SUPPRESS)
     method.add_argument(
         "--effort", choices=get_args(Effort), help="fast fits no network; max fits for minutes"
@@ -84,7 +85,7 @@ def run(args: Namespace) -> None:
             raise UsageError(f"the output must be named *.nir, not {args.output}")
         if args.copy:
             raise UsageError("--copy applies to the files of a folder")
-        arguments.check_target(args.input, args.output, args.force)
+        check_output(args.output, args.force, args.input)
 
     from o3d_nir.cli.waiting import progress_bars
     from o3d_nir.config import OPTION_KEYS, parse_overrides

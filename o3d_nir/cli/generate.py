@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from o3d_nir.cli import arguments
 from o3d_nir.cli.output import say, show_facts
 from o3d_nir.errors import UsageError
+from o3d_nir.files import check_output
 
 if TYPE_CHECKING:
     from o3d_nir.points2pix.checkpoints import Header
@@ -134,7 +135,7 @@ def _targets(args: Namespace, names: list[str]) -> list[Path]:
             f"the frame has the objects {', '.join(names)}; name a folder, or pick one with --object"
         )
     for target in targets:
-        arguments.check_target(args.input, target, args.force)
+        check_output(target, args.force, args.input)
     return targets
 
 

@@ -5,6 +5,7 @@ import math
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 
@@ -29,15 +30,20 @@ def show_table(rows: Sequence[Sequence[str]], left: int) -> None:
 
 
 def show_json(result: Any) -> None:
-    """A dataclass as JSON. That has no infinity, so a PSNR without error becomes the string "inf"."""
-    print(json.dumps(asdict(result, dict_factory=_finite), indent=2, allow_nan=False))
+    """A dataclass, or a dict of them, as JSON.
+
+    That has no infinity, so a PSNR without error becomes the string "inf".
+    """
+    print(json.dumps(result, indent=2, allow_nan=False, default=partial(asdict, dict_factory=_finite)))
 
 
 def _finite(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {
-        key: str(value) if isinstance(value, float) and not math.isfinite(value) else value
-        for key, value in pairs
-    }
+    def spelt(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return list(map(spelt, value))
+        return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+    return {key: spelt(value) for key, value in pairs}
 
 
 def _printable(text: str) -> str:

@@ -23,6 +23,7 @@ from o3d_nir.jobs.journal import digest_of_text
 from o3d_nir.samples import Sample
 
 _NIR = ".nir"
+_BLOCK_ROWS = 1 << 20
 _MAY_LACK_LABELS = ("test", "testing", "all")
 
 
@@ -159,13 +160,18 @@ class _Semantic3DSplit(_ArchiveSplit, host.Semantic3DSplit):
         """Coordinates too large for float32 are relative to an `origin`, which other scans do not have."""
         path = self.path_list[idx]
         cloud = api.decode(path + _NIR)
-        positions = cloud.positions
-        origin = local_origin(positions)
+        origin, points = (
+            local_origin(cloud.take(slice(None, None, len(cloud) // 100_000 + 1)).positions),
+            np.empty((len(cloud), 3), np.float32),
+        )
+        for start in range(0, len(cloud), _BLOCK_ROWS):  # all positions as float64 would double the memory
+            block = slice(start, start + _BLOCK_ROWS)
+            points[block] = cloud.take(block).positions - origin
         # The stock loader goes by the columns' places. Fewer than its four are left after --fields.
         others = [name for name in cloud.fields if name not in (*AXES, LABEL)]
         rgb = others[1:4] if len(others) > 3 else others if len(others) == 3 else []
         sample: Sample = {
-            "point": (positions - origin).astype(np.float32),
+            "point": points,
             "feat": _columns(cloud, rgb, path) if rgb else None,
             "label": cloud.fields.get(LABEL, np.zeros(len(cloud))).astype(np.int32),
         }

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from o3d_nir import formats
-from o3d_nir.bitstream.container import MAX_SOURCE_BYTES, Stream
+from o3d_nir.bitstream.container import MAX_SOURCE_BYTES, Loss, Stream
 from o3d_nir.bitstream.decoder import MAX_TABLE_BYTES, decode
 from o3d_nir.bitstream.info import describe
+from o3d_nir.bitstream.interface import Task
 from o3d_nir.cloud import AXES, CHANNELS, Cloud
+from o3d_nir.encoder.check import crushing_choices, unexplained_errors
 from o3d_nir.encoder.exact import exact_stream, exact_within
+from o3d_nir.encoder.grids import looks_like_degrees
 from o3d_nir.encoder.interface import Job
 from o3d_nir.encoder.lossy import EXACT_SUFFICED, lossy_stream
 from o3d_nir.encoder.models import Models
@@ -62,7 +65,7 @@ def encode_cloud(
         notes += ("A grid breaks a lidar's rings, so --max-error or even exact coding may be smaller.",)
 
     progress("checking", 0, 1)
-    decoded = _check(data, prepared)
+    decoded = _check(data, prepared, options)
     progress("checking", 1, 1)
     return Encoded(data, decoded, prepared.dropped, (*notes, *order_note(data, decoded)))
 
@@ -73,10 +76,14 @@ def _check_limits(cloud: Cloud, options: Options) -> None:
         raise InputError(
             f"the limit is {MAX_TABLE_BYTES >> 30} GiB of points and {MAX_SOURCE_BYTES >> 30} GiB of metadata"
         )
-    if (options.moves_points or options.max_error) and formats.in_degrees(cloud):
-        raise InputError(
-            "x and y are degrees and z is not, so distances mean nothing; reproject it, or code it exactly"
-        )
+    if options.moves_points or options.max_error:
+        harm = "so distances mean nothing; reproject it, or code it exactly"
+        if formats.in_degrees(cloud):
+            raise InputError(f"x and y are degrees and z is not, {harm}")
+        if looks_like_degrees(cloud):
+            raise InputError(
+                f"x and y look like degrees and z does not, {harm} (if they are not, move it to the origin)"
+            )
     if options.device != "cpu":
         from o3d_nir.networks.fitting import find_device
 
@@ -92,13 +99,24 @@ def _too_few_bits(cloud: Cloud, smallest: bytes, rows_in: int) -> str:
     return f"{message}, of which {', '.join(others)} take {cost:.3f}; drop some with --fields"
 
 
-def _check(data: bytes, prepared: Prepared) -> Cloud:
-    """The decoder compares each chunk with its hash. An exact stream must also give back the very table."""
+def _check(data: bytes, prepared: Prepared, options: Options) -> Cloud:
+    """The decoder compares each chunk with its hash.
+
+    An exact stream must also give back the very table, and a lossy one must come close to it.
+    """
     try:
         decoded = decode(data)
     except StreamError as error:
         raise NirError(f"the encoder's own stream does not decode ({error}); please report this") from error
-    exact = prepared.keeps_order and Stream.from_bytes(data).header.losses == prepared.header.losses
+    stream = Stream.from_bytes(data)
+    header = stream.header
+    if header.losses & (Loss.GEOMETRY | Loss.COLOR):
+        own_grid = options.lossy_geometry and not (options.grid_size or options.voxel_size)
+        own_grid = own_grid and any(section.task == Task.GEOMETRY for section in stream.sections)
+        faults = crushing_choices(prepared.cloud, header, own_grid)
+        if faults := faults or unexplained_errors(prepared.cloud, decoded, header, stream.sections):
+            raise InputError(f"the result is far worse than was asked for. {' '.join(faults)}")
+    exact = prepared.keeps_order and header.losses == prepared.header.losses
     if exact and decoded != prepared.cloud:
         raise NirError("the encoder's own stream decodes to another table; please report this")
     return decoded

@@ -9,11 +9,18 @@ import numpy as np
 from o3d_nir.bitstream.grid import MAX_VOXEL, UNIT_GRID, Grid, Scale, voxels_of
 from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud, bits
 from o3d_nir.errors import InputError
+from o3d_nir.metrics.markers import measured, random_rows
 
 _SAMPLE = 4096
 _HALVINGS = 7
 DIVISORS = sorted({*(2**k for k in range(13)), *(10**k for k in range(9))})
 _COLOR_SCALES = (Scale(), Scale(257), Scale(256), Scale(1, 255))
+_OVERSHOOT = 0.25
+"""How far beyond most colours lossy colour's scale is stretched, as a share of their range."""
+
+_BRIGHTEST = 32
+"""Floats up to this may be highlights over a white of 1, which steps of 1 would flatten."""
+
 _NICE = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8)
 
 
@@ -27,7 +34,8 @@ def fits(scale: Scale, values: Array) -> Array:
 
 def native_grid(cloud: Cloud) -> Grid | None:
     """The coarsest grid with cubic voxels that nearly all positions lie on: integers, millimetres, halves."""
-    return native_scales([cloud[axis] for axis in AXES])
+    sample = measured(random_rows(cloud.select(()), _SAMPLE))
+    return native_scales([sample[axis] for axis in AXES])
 
 
 def native_scales(columns: Sequence[Array], divisors: Sequence[int] = DIVISORS) -> tuple[Scale, ...] | None:
@@ -50,6 +58,7 @@ def native_scales(columns: Sequence[Array], divisors: Sequence[int] = DIVISORS) 
 
 def suited_grid(cloud: Cloud, side: float | None = None) -> tuple[Grid, bool]:
     """A grid of this `side`, or about as fine as the points' spacing, and whether the cloud was on it."""
+    cloud = measured(cloud.select(()))
     native = native_grid(cloud)
     if side:
         on_it = native is not None and voxel_side(cloud, native) == side
@@ -57,7 +66,7 @@ def suited_grid(cloud: Cloud, side: float | None = None) -> tuple[Grid, bool]:
     # This spares a plainly voxelised cloud the k-d tree.
     if native and not is_sparse(voxels_of(cloud, native)):
         return native, True
-    spacing = _spacing(cloud.select(()).take(finite_rows(cloud)).positions)
+    spacing = _spacing(cloud.positions)
     if native and spacing < 3 * voxel_side(cloud, native):
         return native, True
     power = Fraction(10) ** math.floor(math.log10(spacing))
@@ -107,12 +116,34 @@ def exact_color_scale(cloud: Cloud) -> Scale | None:
     return None
 
 
-def lossy_color_scale(cloud: Cloud) -> Scale:
-    """255 steps from black to white, stretched to take in any value beyond them."""
-    rgb = cloud.stack(CHANNELS)
-    finite = rgb[np.isfinite(rgb)].astype(np.float64).clip(-1e12, 1e12)
-    low, high = math.floor(256 * finite.min(initial=0)), math.ceil(256 * finite.max(initial=cloud.white))
-    return Scale(high - low, 255 * 256, 255 * low)
+def lossy_color_scale(cloud: Cloud) -> tuple[Scale, Array]:
+    """255 steps from black to white, stretched over all values but outliers, and the rows that it covers."""
+    rgb = cloud.stack(CHANNELS).astype(np.float64)
+    least, most = np.clip(cloud.color_range, -1e12, 1e12).tolist()
+    white = 1 if most <= _BRIGHTEST and cloud["red"].dtype.kind == "f" else cloud.white
+    least, most = min(least, 0), max(most, white)
+    margin = _OVERSHOOT * (most - least)
+    red, green, blue = ((least - margin <= rgb) & (rgb <= most + margin)).T
+    usual = rgb[covered := red & green & blue]
+    low, high = math.floor(256 * usual.min(initial=0)), math.ceil(256 * usual.max(initial=white))
+    return Scale(high - low, 255 * 256, 255 * low), covered
+
+
+def looks_like_degrees(cloud: Cloud) -> bool:
+    """Whether x and y can hardly be anything but longitude and latitude, beside a height that is not.
+
+    A degree is about 100 km. So terrain becomes a needle, far thinner than any object, and a LAS file
+    stores x and y far more finely than z. There is next to no land within 5 degrees of the origin.
+    """
+    positions = measured(random_rows(cloud.select(()), _SAMPLE)).positions
+    if len(positions) < 16:
+        return False
+    low, middle, high = np.quantile(positions, (0.02, 0.5, 0.98), axis=0)
+    (near, far), (*across, height) = sorted(np.abs(middle[:2])), high - low
+    if not (near <= 90 and 5 < far <= 360 and min(across) > 0):
+        return False
+    *flat, up = map(float, units(cloud))
+    return bool(height > 1000 * max(across) or (max(flat) <= 1e-6 and up >= 1e-4))
 
 
 def separating_grid(cloud: Cloud) -> Grid:

@@ -3,7 +3,10 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from o3d_nir.bitstream.container import Loss
+from o3d_nir.cloud import AXES
 from o3d_nir.encoder.exact import exact_stream, is_plainly_smaller
 from o3d_nir.encoder.grids import is_sparse, suited_grid, voxel_side
 from o3d_nir.encoder.interface import Job
@@ -13,6 +16,7 @@ from o3d_nir.encoder.prepared import Prepared
 from o3d_nir.encoder.rate import LEAST_SHARE, fit_budget
 from o3d_nir.encoder.routes import Gridded
 from o3d_nir.encoder.snapping import bound_error
+from o3d_nir.metrics.markers import Markers
 
 LEAST_LOSSY_ROWS = 64
 """A smaller cloud is all header, so a loss would gain nothing."""
@@ -32,8 +36,7 @@ def lossy_stream(prepared: Prepared, options: Options, models: Models, job: Job,
     if len(prepared.cloud) < LEAST_LOSSY_ROWS:
         return Lossy()
     if options.max_error:
-        bounded = replace(prepared, header=replace(prepared.header, max_error=options.max_error))
-        bounded = bounded.snapped(*bound_error(prepared.cloud, options.max_error))
+        bounded = _bounded(prepared, options.max_error)
         # On a voxelised surface a coarser grid makes repeated points, which cost more than it saves.
         if is_plainly_smaller(prepared, bounded):
             return Lossy(None, (EXACT_SUFFICED,))
@@ -44,6 +47,14 @@ def lossy_stream(prepared: Prepared, options: Options, models: Models, job: Job,
     if options.lossy_geometry:
         return _moving_points(prepared, options, models, job, budget)
     return Lossy(_keeping_points(prepared, models, job))
+
+
+def _bounded(prepared: Prepared, limit: float) -> Prepared:
+    """Markers stay where they are."""
+    cloud, markers = prepared.cloud, Markers.of(prepared.cloud).rows
+    moved, grid = bound_error(cloud, limit)
+    moved = moved.with_fields({axis: np.where(markers, cloud[axis], moved[axis]) for axis in AXES})
+    return replace(prepared, header=replace(prepared.header, max_error=limit)).snapped(moved, grid)
 
 
 def _keeping_points(prepared: Prepared, models: Models, color_job: Job) -> bytes | None:
@@ -59,6 +70,8 @@ def _moving_points(
     if not (was_on_it or options.grid_size):
         notes = (f"The points were put on a grid of {voxel_side(cloud, grid):g}, which suits their spacing.",)
     gridded = Gridded(cloud, header, grid, Loss.COLOR in header.losses)
+    if gridded.markers.rows.any() or not gridded.color.covered.all():
+        notes += ('Rows that mark "no return", or whose colour is out of range, were kept as they are.',)
     job = replace(color_job, quality=options.geometry_quality or options.quality)
     if options.bpp:
         data = fit_budget(gridded, models, job, budget)

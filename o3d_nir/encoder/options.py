@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import get_args
+from typing import Any, Self, get_args
 
 from o3d_nir import extras
 from o3d_nir.encoder.interface import ColorEncoder, Effort, GeometryEncoder
@@ -21,6 +21,7 @@ class Options:
     `geometry` and `attribute` are the models; None stands for the multiscale ones.
     """
 
+    columns: Sequence[str] | None = None
     any_order: bool = False
     fields: Sequence[str] | None = None
     geometry_only: bool = False
@@ -57,8 +58,9 @@ class Options:
             raise UsageError(
                 f"--tile-rows must be a whole number from {_LEAST_TILE_ROWS}, not {self.tile_rows!r}"
             )
-        if isinstance(self.fields, str):
-            raise UsageError(f"fields must be a list of names, such as {self.fields.split(',')}")
+        for name in ("fields", "columns"):
+            if isinstance(value := getattr(self, name), str):
+                raise UsageError(f"{name} must be a list of names, such as {value.split(',')}")
         if self.effort == "max" or self.device != "cpu":
             extras.require("torch", "--effort max" if self.effort == "max" else f"--device {self.device}")
         self._exclude("bpp", *_QUALITIES, "max_error")
@@ -74,6 +76,10 @@ class Options:
         return (
             f"No network was fitted. That saves 5 to 20% on large clouds: {extras.install_command('torch')}",
         )
+
+    @property
+    def is_exact(self) -> bool:
+        return self.keeps_order and not (self.max_error or self.geometry_only) and self.fields is None
 
     @property
     def keeps_order(self) -> bool:
@@ -92,6 +98,11 @@ class Options:
     def moves_points(self) -> bool:
         """Whether rows may be merged or replaced."""
         return bool(self.lossy_geometry or self.voxel_size)
+
+    def keeping_rows(self) -> Self:
+        """Without the losses that move, merge or reorder rows."""
+        unset: dict[str, Any] = dict.fromkeys((*_QUALITIES, "bpp", "voxel_size", "grid_size"))
+        return replace(self, any_order=False, **unset)
 
     def _given(self, name: str) -> bool:
         return getattr(self, name) is not None and getattr(self, name) is not False

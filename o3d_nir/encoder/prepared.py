@@ -7,10 +7,12 @@ from typing import Self
 from o3d_nir import formats
 from o3d_nir.bitstream.container import Header, Loss
 from o3d_nir.bitstream.grid import UNIT_GRID, Grid
+from o3d_nir.bitstream.request import joined
 from o3d_nir.cloud import Cloud
 from o3d_nir.encoder.grids import finite_rows, grid_of
 from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.snapping import voxelise
+from o3d_nir.metrics.markers import Markers
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,11 @@ class Prepared:
         if not options.voxel_size:
             return prepared
         grid = grid_of(kept, Fraction(str(options.voxel_size)))
-        return prepared.snapped(voxelise(kept, grid), grid)
+        markers = Markers.of(kept)
+        # The geometry model merges a heap itself, and must still see that it is one.
+        apart = markers.rows if options.lossy_geometry else markers.rows & ~markers.repeats
+        merged = joined(kept.take(slice(0)), [voxelise(kept.take(~markers.rows), grid), kept.take(apart)])
+        return prepared.snapped(merged, grid)
 
     @property
     def keeps_order(self) -> bool:

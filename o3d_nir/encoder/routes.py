@@ -4,14 +4,14 @@
     exact    positions on a grid through the geometry model; colours through the colour model, exact or not
     lossy    new positions from the geometry model, which take their fields from the nearest originals
 
-Other fields go through the scan coder. So do the rows that a route cannot take, such as duplicates and NaNs,
-which follow in plain chunks.
+Other fields go through the scan coder. So do the rows that a route cannot take, which follow exactly in plain
+chunks: duplicates, NaNs, marks for "no return", and colours far out of range.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
@@ -35,6 +35,7 @@ from o3d_nir.encoder.models import Models
 from o3d_nir.encoder.nearest import nearest
 from o3d_nir.encoder.voxels import Groups, plan_chunks
 from o3d_nir.kernels.keys import to_keys
+from o3d_nir.metrics.markers import Markers
 from o3d_nir.threads import parallel_map
 
 
@@ -84,6 +85,14 @@ class Layout:
         return assemble(self.header, pieces, {**others, Task.COLOR: color}), color
 
 
+class _Colors(NamedTuple):
+    """Each row's `rgb` on the `scale`, which holds where the row is `covered`. None is for the scan coder."""
+
+    scale: Scale
+    rgb: Array | None
+    covered: Array
+
+
 @dataclass(frozen=True)
 class Gridded:
     """A cloud with the grid to code it on. With `lossy_color`, its colours may be rounded to 8 bits."""
@@ -99,16 +108,23 @@ class Gridded:
 
     @cached_property
     def groups(self) -> Groups:
-        return Groups.of(self.voxels, in_range(self.voxels))
+        """The rows that a lossy model may change."""
+        return Groups.of(self.voxels, in_range(self.voxels) & ~self.markers.rows & self.color.covered)
 
     @cached_property
-    def color(self) -> tuple[Scale, Array | None]:
-        """The colours' scale, and each row's RGB on it; None if they must go through the scan coder."""
-        scale = exact_color_scale(self.cloud)
-        if not (scale or (self.cloud.has_color and self.lossy_color)):
-            return Scale(), None
-        scale, rgb = scale or lossy_color_scale(self.cloud), self.cloud.stack(CHANNELS)
-        return scale, rgb if rgb.dtype == np.uint8 else scale.nearest(rgb).clip(0, 255).astype(np.uint8)
+    def markers(self) -> Markers:
+        return Markers.of(self.cloud)
+
+    @cached_property
+    def color(self) -> _Colors:
+        scale, covered = exact_color_scale(self.cloud), np.ones(len(self.cloud), bool)
+        if not scale:
+            if not (self.cloud.has_color and self.lossy_color):
+                return _Colors(Scale(), None, covered)
+            scale, covered = lossy_color_scale(self.cloud)
+        rgb = self.cloud.stack(CHANNELS)
+        levels = rgb if rgb.dtype == np.uint8 else scale.nearest(rgb).clip(0, 255).astype(np.uint8)
+        return _Colors(scale, levels, covered)
 
     @cached_property
     def on_grid(self) -> Array:
@@ -122,10 +138,10 @@ class Gridded:
 
     def exact(self, models: Models, job: Job, keep_order: bool) -> Layout:
         """Each voxel holds the first row that lies exactly on it."""
-        groups = Groups.of(self.voxels, self.on_grid)
+        groups = Groups.of(self.voxels, self.on_grid & self.color.covered)
         chunks, parts = plan_chunks(groups.voxels, models.geometry.pitch(None), models.paired)
         places = [groups.first_rows[chunk] for chunk in chunks]
-        pieces, rgb = self._pieces(places, parts, True), self.color[1]
+        pieces, rgb = self._pieces(places, parts, True), self.color.rgb
         colors = [] if rgb is None else [rgb.take(rows, axis=0) for rows in places]
         header = replace(self._header, order=self._order(pieces) if keep_order else order.STORED)
         geometry = models.geometry.encode(parts, job) if parts else None
@@ -140,7 +156,7 @@ class Gridded:
         kept = [(chunk, part) for chunk, part in planned if groups.sizes[chunk].sum() <= MAX_CHUNK_ROWS]
         chunks, parts = [chunk for chunk, _ in kept], [part for _, part in kept]
         pieces = self._pieces([groups.rows_in(chunk) for chunk in chunks], parts, False)
-        means = groups.means(cast(Array, self.color[1]))
+        means = groups.means(cast(Array, self.color.rgb))
         spreads = [np.arange(len(chunk)).repeat(groups.sizes[chunk]) for chunk in chunks]
         layout = Layout(self._header, pieces, None, parts, [means[chunk] for chunk in chunks], spreads)
         return layout.with_fields(models.fields, job)
@@ -152,7 +168,7 @@ class Gridded:
             Part(part.box, voxels)
             for part, voxels in zip(parts, geometry.decoded if geometry else (), strict=True)
         ]
-        rgb = self.color[1]
+        rgb = self.color.rgb
         averaged = self.lossy_color and not getattr(models.color, "nearest_targets", False)
         means = self.groups.means(rgb) if rgb is not None and averaged else None
 
@@ -171,16 +187,16 @@ class Gridded:
             return piece, symmetric_targets(means[chunk], forward, nearest(old, new))
 
         moved = parallel_map(transfer, chunks, parts, decoded)
-        pieces = [piece for piece, _ in moved] + self._others(
-            [self.groups.rows_in(chunk) for chunk in chunks]
-        )
+        # A heap of markers merges into one row, as all repeated points do.
+        taken = [np.flatnonzero(self.markers.repeats), *map(self.groups.rows_in, chunks)]
+        pieces = [piece for piece, _ in moved] + self._others(taken)
         colors = [targets for _, targets in moved if targets is not None]
         layout = Layout(self._header, pieces, geometry, decoded, colors, [slice(None)] * len(parts))
         return layout.with_fields(models.fields, job)
 
     @property
     def _header(self) -> Header:
-        return replace(self.header, grid=self.grid, color_scale=self.color[0])
+        return replace(self.header, grid=self.grid, color_scale=self.color.scale)
 
     def _pieces(self, places: list[Array], parts: list[Part], modelled: bool) -> list[Piece]:
         """These rows for each part, and then all others."""

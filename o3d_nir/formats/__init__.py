@@ -1,17 +1,23 @@
 """Point cloud files, chosen by suffix.
 
-Each format is one module, imported on first use, with two functions:
+Each format is one module, imported on first use, with these functions:
 
     read(path, points_only) -> Table
     write(file, table, name) -> None      # `name` is the file's name in lower case
 
-Both work a block of rows at a time. They raise `InputError` without the path, which is added here.
+Where a file may leave its columns unnamed, `read` takes the user's names too. A format with conventions and
+a place for a CRS also has:
+
+    adopt(table, name, crs) -> Table      # what `write` needs, from a table of any source
+    crs(source) -> str                    # a definition, as in `crs_text`
+
+They work a block of rows at a time. They raise `InputError` without the path, which is added here.
 """
 
 import io
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib import import_module
@@ -23,10 +29,11 @@ from typing import BinaryIO, cast
 import numpy as np
 
 from o3d_nir.cloud import AXES, Cloud, Source
-from o3d_nir.errors import InputError
+from o3d_nir.errors import InputError, UsageError
 from o3d_nir.files import PathLike, atomic_output, check_output, reporting
-from o3d_nir.formats import labels
-from o3d_nir.formats.columns import Blocks
+from o3d_nir.formats import crs_text, labels
+from o3d_nir.formats.columns import LABEL, Blocks, named_already
+from o3d_nir.formats.kitti import KittiNotes
 from o3d_nir.formats.table import Table, empty
 
 _MODULES = {
@@ -37,11 +44,14 @@ _MODULES = {
     ".bin": "kitti",
     ".txt": "text",
     ".xyz": "text",
+    ".xyzrgb": "text",
+    ".xyzn": "text",
     ".pts": "text",
     ".csv": "text",
     ".npy": "npy",
 }
 SUFFIXES = tuple(_MODULES)
+_MAY_LACK_NAMES, _WITH_CRS = ("kitti", "text", "npy"), ("ply", "pcd", "las", "text")
 
 _UNSUPPORTED = {
     **dict.fromkeys(
@@ -64,16 +74,30 @@ _SIGNATURES = {
 }
 
 
-def open_table(path: PathLike, *, points_only: bool = False, keeps_rest: bool = False) -> Table:
+def open_table(
+    path: PathLike,
+    *,
+    points_only: bool = False,
+    keeps_rest: bool = False,
+    columns: Sequence[str] | None = None,
+) -> Table:
     """The cloud in a file, with the labels of its side file if it has one, to be read in pieces.
 
     A file that holds more than a table of numbers, such as a mesh, is refused unless `points_only`
-    allows the rest to be dropped, or the caller `keeps_rest` itself.
+    allows the rest to be dropped, or the caller `keeps_rest` itself. Only such a caller gets a table that
+    has a `doubt`. `columns` names those of a .bin, of text without a header or of a plain .npy.
     """
     path = Path(path)
+    if columns is not None and (isinstance(columns, str) or not columns or not all(columns)):
+        raise UsageError("columns must be a list of names, none of them empty, such as x, y, z, intensity")
     with _naming("read", path):
         version, module = _version(path), _identify(path)
-        table = labels.attach(module.read(path, points_only), path)
+        if columns and not may_lack_names(path):
+            raise named_already()
+        table = module.read(path, points_only, columns) if columns else module.read(path, points_only)
+        if table.doubt and not keeps_rest:
+            raise InputError(table.doubt)
+        table = labels.attach(table, path)
         if table.beyond and not (points_only or keeps_rest):
             raise InputError(
                 f"it holds more than points ({table.beyond}); pass --points-only to drop the rest"
@@ -89,9 +113,9 @@ def open_table(path: PathLike, *, points_only: bool = False, keeps_rest: bool = 
     return replace(table, blocks=blocks)
 
 
-def read(path: PathLike, *, points_only: bool = False) -> Cloud:
+def read(path: PathLike, *, points_only: bool = False, columns: Sequence[str] | None = None) -> Cloud:
     """`open_table`, in one piece."""
-    table = open_table(path, points_only=points_only)
+    table = open_table(path, points_only=points_only, columns=columns)
     try:
         return table.whole()
     except MemoryError as error:
@@ -100,7 +124,7 @@ def read(path: PathLike, *, points_only: bool = False) -> Cloud:
 
 def write(path: PathLike, cloud: Cloud, *, force: bool = False) -> None:
     """Write a cloud, atomically. A field whose values the format cannot hold is refused."""
-    _write(Path(path), Table.of(cloud), force)
+    write_table(Path(path), Table.of(cloud), force=force)
 
 
 def write_pieces(
@@ -115,7 +139,7 @@ def write_pieces(
     check_output(path, force)
     with reporting("write", path), _scratch(path) as spool:
         table = Table.passing(pieces, rows, spool)
-        _write(path, table, force)
+        write_table(path, table, force=force)
     return table.rows
 
 
@@ -129,7 +153,12 @@ def check_writable(path: PathLike, dtypes: Iterable[tuple[str, np.dtype]] = ()) 
     with _naming("write", path):
         if labels.destination(table.head, path):
             table = labels.detach(table, path, io.BytesIO())
-        _module(path).write(io.BytesIO(), table, path.name.lower())
+        _write_table(io.BytesIO(), table, path)
+
+
+def may_lack_names(path: PathLike) -> bool:
+    """Whether the format is one that `columns` applies to."""
+    return _MODULES.get(Path(path).suffix.lower()) in _MAY_LACK_NAMES
 
 
 def side_file(path: PathLike) -> Path | None:
@@ -137,12 +166,23 @@ def side_file(path: PathLike) -> Path | None:
     return labels.find(Path(path))
 
 
+def crs(source: Source) -> str:
+    """A short name of the coordinate reference system, such as "EPSG:2992"; empty if there is none."""
+    return crs_text.short_name(_crs(source))
+
+
+def crs_data(source: Source) -> bytes:
+    """Its whole definition, which is the same in every format that carries it."""
+    return _crs(source).encode(errors="replace")
+
+
 def in_degrees(cloud: Cloud) -> bool:
-    """Whether x and y are longitude and latitude, by a LAS file's CRS or by the names in another's header."""
+    """Whether x and y are longitude and latitude, by the CRS or by the names in the file's header."""
     kind = cloud.source.format
-    if kind in ("ply", "pcd", "npy", "text"):
-        return bool(_load(kind).NOTES.unpack(cloud.source).spelling.get("x", "").lower().startswith("lon"))
-    return kind == "las" and _load(kind).in_degrees(cloud.source)
+    spelling = (
+        _load(kind).NOTES.unpack(cloud.source).spelling if kind in ("ply", "pcd", "npy", "text") else {}
+    )
+    return bool(spelling.get("x", "").lower().startswith("lon")) or crs_text.in_degrees(_crs(cloud.source))
 
 
 def reordered(source: Source) -> Source:
@@ -152,29 +192,37 @@ def reordered(source: Source) -> Source:
     return _load(source.format).reordered(source)
 
 
-def _write(path: Path, table: Table, force: bool) -> None:
-    side = labels.destination(table.head, path)
-    if (old := labels.find(path)) and not (side and str(side).lower() == str(old).lower()):
-        raise InputError(
-            f"cannot write {path}: {old} would be read as its labels; remove it, or write elsewhere"
-        )
-    if side and side.parent.exists():
-        check_output(side, force)
+def write_table(path: Path, table: Table, *, force: bool = False, source: PathLike | None = None) -> None:
+    """As `write`. `source` is the file that the table comes from, as for `atomic_output`."""
+    is_column = path.suffix.lower() == ".bin" and LABEL in KittiNotes.unpack(table.head.source).columns
+    side = None if is_column else labels.destination(table.head, path)
+    labels.check_place(path, side, force)
     with ExitStack() as outputs:
-        file = outputs.enter_context(atomic_output(path, force))
+        file = outputs.enter_context(atomic_output(path, force, source))
         if side:
             waiting = outputs.enter_context(_scratch(path))
             table = labels.detach(table, path, waiting)
         with _naming("write", path):
-            module = _module(path)
-            if table.head.source.format == "las" and module is not _load("las"):
-                table = _load("las").in_units(table)
-            module.write(file, table, path.name.lower())
+            _write_table(file, table, path)
         if side:
             file.flush()  # a full disk must show before the labels are in place
             side.parent.mkdir(exist_ok=True)
             waiting.seek(0)
-            shutil.copyfileobj(waiting, outputs.enter_context(atomic_output(side, force)))
+            shutil.copyfileobj(waiting, outputs.enter_context(atomic_output(side, force, source)))
+
+
+def _write_table(file: BinaryIO, table: Table, path: Path) -> None:
+    module, name, source = _module(path), path.name.lower(), table.head.source
+    kind = _MODULES[path.suffix.lower()]
+    if source.format == "las" != kind:
+        table = _load("las").in_units(table)
+    if kind in _WITH_CRS:
+        table = module.adopt(table, name, _crs(source))
+    module.write(file, table, name)
+
+
+def _crs(source: Source) -> str:
+    return str(_load(source.format).crs(source)) if source.format in _WITH_CRS else ""
 
 
 def _scratch(path: Path) -> BinaryIO:

@@ -22,6 +22,7 @@ _LAYOUTS: dict[int, list[tuple[str, ...]]] = {
     9: [(*CHANNELS, *NORMALS), (*NORMALS, *CHANNELS)],
     10: [("intensity", *CHANNELS, *NORMALS)],
 }
+_MOST_CHANNELS = 16
 # A layout, and something that some row shows under it.
 Sign = tuple[tuple[str, ...], str]
 
@@ -36,15 +37,24 @@ def from_array(array: Array) -> tuple[dict[str, Array], dict[str, str]]:
     return dict(zip(names, values, strict=True)), {}
 
 
+def may_be_sideways(shape: tuple[int, ...]) -> bool:
+    """Whether so few and so long rows may well be the fields of a cloud, as in (k, n)."""
+    return len(shape) == 2 and shape[0] >= 3 and shape[1] > max(_MOST_CHANNELS, 4 * shape[0])
+
+
+def is_sideways(shape: tuple[int, ...]) -> bool:
+    """Whether that is beyond doubt."""
+    return may_be_sideways(shape) and (shape[0] == 3 or (shape[0] <= _MOST_CHANNELS and shape[1] >= 100))
+
+
 def is_plain(shape: tuple[int, ...], dtype: np.dtype) -> bool:
-    """Whether such an array is taken for rows of points."""
-    # Three long rows are a cloud on its side far more often than three points.
-    widest = 16 if shape[:1] == (3,) else MOST_COLUMNS
-    return len(shape) == 2 and 3 <= shape[1] <= widest and dtype.kind in "fiu"
+    """Whether such an array can be rows of points."""
+    return len(shape) == 2 and 3 <= shape[1] <= MOST_COLUMNS and dtype.kind in "fiu"
 
 
-def check_plain(array: Array) -> None:
-    if not is_plain(array.shape, array.dtype):
+def check_plain(array: Array, *, upright: bool = False) -> None:
+    """`upright` says that the rows are known to be the points."""
+    if not is_plain(array.shape, array.dtype) or (is_sideways(array.shape) and not upright):
         raise InputError(
             f"an array of points holds numbers in the shape (n, 3) or wider, not {array.dtype} "
             f"{array.shape}; reshape or transpose it"

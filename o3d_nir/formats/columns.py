@@ -12,6 +12,8 @@ from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
 from o3d_nir.errors import InputError
 
 NORMALS = ("nx", "ny", "nz")
+PCD_NORMALS = ("normal_x", "normal_y", "normal_z")
+NORMAL_SPELLINGS = (NORMALS, PCD_NORMALS, ("Nx", "Ny", "Nz"), ("NormalX", "NormalY", "NormalZ"))
 LABEL = "label"
 LEAVE_OUT = "choose other fields with --fields, or write .pcd or .npy"
 BLOCK_ROWS = 1 << 16
@@ -57,9 +59,8 @@ def standardize(names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
 
 
 def find_normals(cloud: Cloud) -> tuple[str, ...]:
-    """The names of the cloud's normals, as PLY, PCD or CloudCompare spells them; none if it has none."""
-    spellings = (NORMALS, ("normal_x", "normal_y", "normal_z"), ("Nx", "Ny", "Nz"))
-    return next((names for names in spellings if cloud.fields.keys() >= set(names)), ())
+    """The names of the cloud's normals, as PLY, PCD, CloudCompare or PDAL spells them, if it has any."""
+    return next((names for names in NORMAL_SPELLINGS if cloud.fields.keys() >= set(names)), ())
 
 
 def parts_of(name: str, count: int) -> list[str]:
@@ -172,6 +173,14 @@ def truncated(promised: int, present: int) -> InputError:
 def overlong(promised: int, droppable: bool = True) -> InputError:
     way_out = "correct the count" + (", or pass --points-only to drop the rest" if droppable else "")
     return InputError(f"it holds more than the {promised:,} rows that its header promises; {way_out}")
+
+
+def named_already() -> InputError:
+    return InputError("it names its own columns; leave out --columns")
+
+
+def miscounted(names: Sequence[str], found: str) -> InputError:
+    return InputError(f"--columns gives {len(names)} names, and it has {found}")
 
 
 def too_wide(count: int) -> InputError:

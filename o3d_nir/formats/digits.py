@@ -1,4 +1,4 @@
-"""Plain decimals, such as -12.345, to and from text at the speed of a disk.
+"""Plain decimals, such as -12.345, read from text at the speed of a disk.
 
 A whole number under 2^53 and a power of ten up to 10^22 are both exact in float64, so their quotient is the
 correctly rounded value of the decimal. Any other number is left to NumPy and Python.
@@ -31,39 +31,6 @@ def read(text: bytes, width: int, separator: str, mark: str = ".") -> Reading:
     data = np.frombuffer(text if text.endswith(b"\n") else text + b"\n", np.uint8)
     rows, plain = _read(data, ord(separator), ord(mark), values, places, long)
     return Reading(rows >= 0, values[:, :rows] if plain else None, places, long)
-
-
-def spell(column: Array, fewest: int) -> Array:
-    """(n, width) uint8: each value as text that reads back to it, padded with zeros.
-
-    A float has `fewest` decimal places, or as many more as it needs.
-    """
-    places, others = np.zeros(len(column), np.int8), np.arange(0)
-    if column.dtype.kind == "f":
-        digits = np.zeros(len(column), np.uint64)
-        with np.errstate(invalid="ignore"):
-            _shorten(np.abs(column, dtype=np.float64), column.itemsize == 4, fewest, digits, places)
-        negative, others = np.signbit(column), np.flatnonzero(places < 0)
-    else:
-        negative, digits = column < 0, column.astype(np.uint64)
-        np.negative(digits, out=digits, where=negative)
-    texts = np.array(_spell_others(column[others], fewest), "S")
-    width = max(len(str(digits.max(initial=0))), int(places.max(initial=0)) + 1) + 2
-    cells = np.zeros((len(column), max(width, texts.itemsize)), np.uint8)
-    _write(digits, places, negative, cells)
-    cells.view(f"S{cells.shape[1]}")[others, 0] = texts
-    return cells
-
-
-def _spell_others(column: Array, fewest: int) -> list[str]:
-    values = column.tolist()
-    cells = list(map(repr, values)) if column.itemsize == 8 else column.astype(str).tolist()
-    if fewest > 1:
-        fixed = map(f"%.{fewest}f".__mod__, values)
-        cells = [a if float(a) == value else b for a, b, value in zip(fixed, cells, values, strict=True)]
-    for row in np.flatnonzero(np.isnan(column) & np.signbit(column)):
-        cells[row] = "-nan"
-    return cells
 
 
 @inline
@@ -127,33 +94,3 @@ def _read(
             return -1, False
         row += 1
     return row, plain
-
-
-@kernel
-def _shorten(sizes: Array, single: bool, fewest: int, digits: Array, places: Array) -> None:
-    """Each size as digits over a power of ten. `places` is -1 where 15 digits are too few."""
-    for row in range(len(sizes)):
-        size, places[row] = sizes[row], -1
-        for count in range(fewest, len(_POWERS) if size >= 1e-4 else fewest + 1):  # 1e-07, not 0.0000001
-            whole = np.rint(size * _POWERS[count])
-            if not whole < 1e15:
-                break
-            back = whole / _POWERS[count]
-            if back == size or (single and np.float32(back) == size):
-                digits[row], places[row] = whole, count
-                break
-
-
-@kernel
-def _write(digits: Array, places: Array, negative: Array, cells: Array) -> None:
-    ten = np.uint64(10)
-    for row in range(len(digits)):
-        rest, at, count = digits[row], cells.shape[1] - 1, 0
-        while rest or count <= places[row]:
-            if count and count == places[row]:
-                cells[row, at] = _POINT
-                at -= 1
-            cells[row, at] = _ZERO + np.uint8(rest % ten)
-            rest, at, count = rest // ten, at - 1, count + 1
-        if negative[row]:
-            cells[row, at] = _MINUS

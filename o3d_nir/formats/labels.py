@@ -12,6 +12,7 @@ import numpy as np
 
 from o3d_nir.cloud import Cloud
 from o3d_nir.errors import InputError
+from o3d_nir.files import check_output
 from o3d_nir.formats import rows
 from o3d_nir.formats.columns import BLOCK_ROWS, LABEL, Blocks, held_as, read_records, write_records
 from o3d_nir.formats.kitti import KittiNotes
@@ -38,7 +39,12 @@ def attach(table: Table, scan: Path) -> Table:
         raise InputError(f"it has both a column {LABEL} and the side file {path}; remove one")
     if _is_binary(scan):
         dtype, count = _BINARY, path.stat().st_size / _BINARY.itemsize
-        head = replace(head, source=KittiNotes(labels_beside=path.parent != _places(scan)[0].parent).pack())
+        head = replace(
+            head,
+            source=replace(
+                KittiNotes.unpack(head.source), labels_beside=path.parent != _places(scan)[0].parent
+            ).pack(),
+        )
     else:
         dtype, count = _TEXT, sum(len(labels) for (labels,) in _read(path, _TEXT, 0))
     if count != table.rows:
@@ -69,6 +75,16 @@ def destination(head: Cloud, scan: Path) -> Path | None:
     if _is_binary(scan):
         return places[-1 if KittiNotes.unpack(head.source).labels_beside else 0]
     return None if TextNotes.unpack(head.source).label_column else places[0]
+
+
+def check_place(scan: Path, side: Path | None, force: bool) -> None:
+    """Refuse to write a scan where other labels than those for `side` would be taken for its own."""
+    if (old := find(scan)) and not (side and str(side).lower() == str(old).lower()):
+        raise InputError(
+            f"cannot write {scan}: {old} would be read as its labels; remove it, or write elsewhere"
+        )
+    if side and side.parent.exists():
+        check_output(side, force)
 
 
 def detach(table: Table, scan: Path, side: BinaryIO) -> Table:

@@ -4,7 +4,7 @@
 """
 
 import io
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -13,7 +13,7 @@ import numpy as np
 
 from o3d_nir.cloud import AXES, Array, Cloud, Scaling, Source
 from o3d_nir.errors import InputError, StreamError
-from o3d_nir.formats import columns, laz
+from o3d_nir.formats import columns, conventions, crs_text, laz
 from o3d_nir.formats.las_header import COMPRESSED, EXTRA_BYTES, LASZIP, Envelope
 from o3d_nir.formats.las_lattice import on_lattice
 from o3d_nir.formats.las_rows import Layout
@@ -21,6 +21,7 @@ from o3d_nir.formats.storage import Storage
 from o3d_nir.formats.table import Table, empty
 
 _EMPTY_LAZ_BYTES = 256  # ample for a chunk table and a chunk of no rows
+_MODERN_FIELDS = ("scan_angle", "overlap", "scanner_channel")
 
 
 @dataclass
@@ -60,14 +61,26 @@ def read(path: Path, points_only: bool) -> Table:
     return Table(head, envelope.count, blocks, storage=storage)
 
 
+def adopt(table: Table, name: str, crs: str) -> Table:
+    if table.head.source.format == "las":
+        return table
+    envelope = Envelope.new().with_crs(crs) if crs else Envelope.new()
+    # Only the older point formats may have GeoTIFF keys in place of WKT.
+    if crs_text.geotiff_tags(crs) and table.head.fields.keys().isdisjoint(_MODERN_FIELDS):
+        envelope = envelope.with_header(format=0)
+    envelope = envelope.with_header(row_size=Layout(envelope.point_format, []).dtype.itemsize)
+    table = conventions.with_color_depth(table, np.uint16)
+    return table.with_source(Source("las", b"".join(envelope.pack(0))))
+
+
 def write(file: BinaryIO, table: Table, name: str) -> None:
-    envelope, original = _unpack(table.head.source)
+    envelope, original = _unpack(table.head.source, table.head.fields)
     if table.rows >= 2**32 and envelope.minor < 4:
         raise InputError(f"LAS 1.{envelope.minor} cannot count {table.rows:,} rows")
     if not table.head.scaling:
         table = on_lattice(table)
     layout = original.fitted(table.head.fields, same_rows=table.rows == envelope.count)
-    if layout.descriptors != original.descriptors:
+    if layout.descriptors != Layout.of(envelope, first_only=True).descriptors:
         envelope = envelope.with_record(EXTRA_BYTES, layout.descriptors)
     envelope, totals = envelope.with_header(format=layout.point_format), _Totals()
     if name.endswith(".laz"):
@@ -85,26 +98,29 @@ def write(file: BinaryIO, table: Table, name: str) -> None:
     file.write(before)
 
 
-def in_degrees(source: Source) -> bool:
-    return _unpack(source)[0].in_degrees
+def crs(source: Source) -> str:
+    return _unpack(source)[0].crs
 
 
 def in_units(table: Table) -> Table:
-    """The table for a format without scales: extra bytes that have a scale or an offset become float64."""
-    layout = _unpack(table.head.source)[1]
-    scales = {name: pair for extra in layout.extras for name, pair in extra.scales.items()}
+    """The table for another format: extra bytes have their scale and offset applied, and NaN for no data."""
+    extras, fields = _unpack(table.head.source, table.head.fields)[1].extras, table.head.fields
+    scales = {name: pair for extra in extras for name, pair in extra.scales.items() if name in fields}
+    marks = {name: mark for extra in extras for name, mark in extra.no_data.items() if name in fields}
+    # A 64-bit integer keeps its mark, because a float would round its other values.
+    marks = {n: mark for n, mark in marks.items() if n in scales or fields[n].dtype not in ("i8", "u8")}
 
-    def scaled(piece: Cloud) -> Cloud:
+    def in_unit(name: str, column: Array) -> Array:
         with np.errstate(all="ignore"):
-            return piece.with_fields(
-                {
-                    name: piece[name].astype(np.float64) * scale + offset
-                    for name, (scale, offset) in scales.items()
-                    if name in piece.fields
-                }
+            values = (
+                column.astype(np.float64) * scales[name][0] + scales[name][1] if name in scales else column
             )
+            return np.where(column == marks[name], np.nan, values) if name in marks else values
 
-    return table.map(scaled) if scales else table
+    def converted(piece: Cloud) -> Cloud:
+        return piece.with_fields({name: in_unit(name, piece[name]) for name in scales | marks})
+
+    return table.map(converted) if scales or marks else table
 
 
 def _row_reader(
@@ -128,13 +144,13 @@ def _row_reader(
     return lambda file: (block for (block,) in columns.read_records(file, [dtype], count)), storage
 
 
-def _unpack(source: Source) -> tuple[Envelope, Layout]:
-    if source.format != "las":
-        envelope = Envelope.new()
-        return envelope, Layout(envelope.point_format, [])
+def _unpack(source: Source, names: Collection[str] = ()) -> tuple[Envelope, Layout]:
+    """The layout is the one that describes most of these fields."""
     try:
         envelope = Envelope.read(io.BytesIO(source.data)).portable()
-        return envelope, Layout.of(envelope)
+        # In a stream of 1.0.0, what a second record of extra bytes describes is plain bytes.
+        layouts = (Layout.of(envelope), Layout.of(envelope, first_only=True))
+        return envelope, max(layouts, key=lambda layout: len(layout.slots.keys() & set(names)))
     except InputError as error:
         raise StreamError("the stream is damaged: its copy of the LAS header makes no sense") from error
 

@@ -5,7 +5,6 @@ descriptions, and rewrites the records that it knows.
 """
 
 import io
-import re
 import struct
 from dataclasses import dataclass, replace
 from typing import BinaryIO, Self
@@ -14,6 +13,7 @@ import numpy as np
 
 from o3d_nir.cloud import Array
 from o3d_nir.errors import InputError
+from o3d_nir.formats import crs_text
 
 # The public header block of LAS 1.5. Each earlier version has a prefix of it.
 _HEADER = np.dtype(
@@ -48,12 +48,13 @@ _HEADER = np.dtype(
 _SIZES = (227, 227, 227, 235, 375, 393)  # by minor version
 _RECORD, _EXTENDED = struct.Struct("<2s16sHH32s"), struct.Struct("<2s16sHQ32s")
 _INTERNAL_WAVEFORMS, _WKT = 2, 16  # bits of the global encoding
+_LONGEST_CRS = 1 << 14  # so that any record made from it has a length of 16 bits
 COMPRESSED = 0x80  # bit of the point format
 
 LASZIP = (b"laszip encoded", 22204)
 EXTRA_BYTES = (b"LASF_Spec", 4)
 _WAVEFORMS = (b"LASF_Spec", 65535)
-_GEO_KEYS, _CRS_WKT = (b"LASF_Projection", 34735), (b"LASF_Projection", 2112)
+_PROJECTION, _CRS_WKT = b"LASF_Projection", 2112
 
 
 @dataclass(frozen=True)
@@ -136,8 +137,11 @@ class Envelope:
             return int(self.header["waveforms_at"]), 1
         return int(self.header["extended_at"]), int(self.header["extended"])
 
+    def find_all(self, key: tuple[bytes, int]) -> list[Record]:
+        return [record for record in (*self.records, *self.extended) if record.key == key]
+
     def find(self, key: tuple[bytes, int]) -> Record | None:
-        return next((record for record in (*self.records, *self.extended) if record.key == key), None)
+        return next(iter(self.find_all(key)), None)
 
     def with_header(self, **values: object) -> Self:
         header = self.header.copy()
@@ -146,16 +150,17 @@ class Envelope:
         return replace(self, header=header)
 
     def with_record(self, key: tuple[bytes, int], data: bytes) -> Self:
-        """With this record's data replaced or added, or without the record if `data` is empty."""
+        """With one such record, replaced or added, or with none if `data` is empty."""
+        first = self.find(key) if data else None
 
         def changed(records: tuple[Record, ...]) -> tuple[Record, ...]:
             return tuple(
-                replace(old, data=data) if old.key == key else old
+                replace(old, data=data) if old is first else old
                 for old in records
-                if data or old.key != key
+                if old is first or old.key != key
             )
 
-        added = (Record(*key, b"", data),) if data and not self.find(key) else ()
+        added = (Record(*key, b"", data),) if data and not first else ()
         return replace(self, records=changed(self.records) + added, extended=changed(self.extended))
 
     def portable(self) -> Self:
@@ -185,18 +190,20 @@ class Envelope:
         return header.tobytes()[:known] + before, b"".join(after)
 
     @property
-    def in_degrees(self) -> bool:
-        wkt, keys = self.find(_CRS_WKT), self.find(_GEO_KEYS)
-        text = re.sub(rb'"[^"]*"', b"", wkt.data.upper()) if wkt else b""
-        # The outermost system comes first, also inside a compound one; a projected one wraps its datum's.
-        kind = re.search(rb"\b(PROJ|GEOG|GEOD|GEOC|LOCAL|ENG)[A-Z_]{2,11}\s*[\[(]", text)
-        if kind and (self.header["encoding"] & _WKT or not keys):
-            return kind[1] == b"GEOG" or (kind[1] == b"GEOD" and b"ELLIPSOIDAL" in text)
-        data = keys.data if keys else b""
-        entries = np.frombuffer(data, "<u2", len(data) // 8 * 4).reshape(-1, 4)[1:]
-        values = dict(entries[:, ::3].tolist())
-        # GeoTIFF's keys: 1024 is the model (2: geographic), 2048 a geographic system, 3072 a projected one.
-        return values[1024] == 2 if 1024 in values else 2048 in values and 3072 not in values
+    def crs(self) -> str:
+        """The definition, as `crs_text` has it. Where a file has both kinds, its header chooses."""
+        numbers = (_CRS_WKT, crs_text.DIRECTORY, crs_text.DOUBLES, crs_text.STRINGS)
+        text, *tags = (found.data if (found := self.find((_PROJECTION, n))) else b"" for n in numbers)
+        wkt, keys = crs_text.of_wkt(text), crs_text.of_geotiff(*tags)
+        return (wkt or keys) if self.header["encoding"] & _WKT else (keys or wkt)
+
+    def with_crs(self, definition: str) -> Self:
+        if len(definition.encode(errors="replace")) > _LONGEST_CRS:
+            raise InputError("its CRS is too long for a LAS record")
+        tags, envelope = crs_text.geotiff_tags(definition), self
+        for number, data in (tags or {_CRS_WKT: definition.encode(errors="replace") + b"\0"}).items():
+            envelope = envelope.with_record((_PROJECTION, number), data)
+        return envelope.with_header(encoding=0 if tags else _WKT)
 
 
 def _take(file: BinaryIO, count: int, end: int) -> bytes:

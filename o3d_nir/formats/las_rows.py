@@ -22,14 +22,21 @@ _DESCRIPTOR = np.dtype(
         ("type", "u1"),
         ("options", "u1"),
         ("name", "S32"),
-        ("range", "V76"),
+        ("unused", "V4"),
+        ("no_data", "V24"),
+        ("range", "V48"),
         ("scale", "<f8", 3),
         ("offset", "<f8", 3),
         ("description", "S32"),
     ]
 )
 _EXTRA_TYPES = [np.dtype(f"<{code}") for code in ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")]
-_HAS_RANGE, _HAS_SCALE, _HAS_OFFSET = 0b110, 0b1000, 0b10000  # bits of a descriptor's options
+_HAS_NO_DATA, _HAS_RANGE, _HAS_SCALE, _HAS_OFFSET = (
+    0b1,
+    0b110,
+    0b1000,
+    0b10000,
+)  # bits of a descriptor's options
 _MOST_EXTRAS = 0xFFFF // _DESCRIPTOR.itemsize
 
 
@@ -76,6 +83,15 @@ class Extra:
         pairs = zip(self.names, zip(scales, offsets, strict=True), strict=False)
         return {name: pair for name, pair in pairs if pair != (1, 0)}
 
+    @property
+    def no_data(self) -> dict[str, float]:
+        """The stored value that marks a missing one, for each name, if the descriptor gives any."""
+        (entry,) = np.frombuffer(self.descriptor or bytes(_DESCRIPTOR.itemsize), _DESCRIPTOR)
+        if not (entry["type"] and entry["options"] & _HAS_NO_DATA):
+            return {}
+        marks = np.frombuffer(entry["no_data"].tobytes(), f"<{self.dtype.kind}8")
+        return dict(zip(self.names, marks.tolist(), strict=False))
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -83,16 +99,23 @@ class Layout:
     extras: list[Extra]
 
     @classmethod
-    def of(cls, envelope: Envelope) -> Self:
-        """The layout that a file declares."""
+    def of(cls, envelope: Envelope, *, first_only: bool = False) -> Self:
+        """The layout that a file declares. LAS allows one record of extra bytes, but programs add more."""
         number = envelope.point_format
         if number > _MODERN_FORMATS[-1]:
             raise InputError(f"point format {number} is not a known one")
         taken = set(_standard_slots(number))
         spare = int(envelope.header["row_size"]) - laspy.PointFormat(number).size
-        record = envelope.find(EXTRA_BYTES)
-        extras = list(_described(record.data, taken)) if record and spare else []
-        spare -= sum(extra.dtype.itemsize * len(extra.names) for extra in extras)
+        extras: list[Extra] = []
+        for record in envelope.find_all(EXTRA_BYTES)[: 1 if first_only else None] if spare else ():
+            if extras and not _is_whole(record.data):
+                break
+            more = list(_described(record.data, set(taken)))
+            size = sum(extra.dtype.itemsize * len(extra.names) for extra in more)
+            if extras and size > spare:  # a stale copy
+                break
+            taken.update(name for extra in more for name in extra.names)
+            extras, spare = extras + more, spare - size
         if spare < 0:
             raise InputError("its header's row size is too small for the fields that it declares")
         if spare:
@@ -157,11 +180,19 @@ def _standard_slots(number: int) -> dict[str, Slot]:
     return {name.lower(): slot for name, slot in slots.items()}  # laspy's X, Y and Z
 
 
+def _is_whole(data: bytes) -> bool:
+    """Whether a record is descriptors, each of a known type and of some size."""
+    kinds = (data[start + 2 : start + 4] for start in range(0, len(data), _DESCRIPTOR.itemsize))
+    return not len(data) % _DESCRIPTOR.itemsize and all(
+        any(k) and k[0] <= 3 * len(_EXTRA_TYPES) for k in kinds
+    )
+
+
 def _described(data: bytes, taken: set[str]) -> Iterator[Extra]:
+    if not _is_whole(data):
+        raise InputError("its record of extra bytes is damaged")
     for start in range(0, len(data), _DESCRIPTOR.itemsize):
         raw = data[start : start + _DESCRIPTOR.itemsize]
-        if len(raw) < _DESCRIPTOR.itemsize or raw[2] > 3 * len(_EXTRA_TYPES) or not any(raw[2:4]):
-            raise InputError("its record of extra bytes is damaged")
         _, kind, options, name, *_ = np.frombuffer(raw, _DESCRIPTOR)[0].item()
         # Type 0 is `options` plain bytes; 1 to 10 are single values, 11 to 20 pairs, 21 to 30 triples.
         count, dtype = (

@@ -21,13 +21,20 @@ POINTER = 8  # bytes before the first chunk, which say where the chunk table is
 _SPARE = 4  # bytes with which an arithmetic coder may close a chunk
 _ITEMS_AT = 32  # in the LASzip record, after the compressor's settings
 _LAYERED = 3
+_WAVEPACKET13 = 9
 # In a layered chunk, the number of layers of each type of item; extra bytes have one each.
 _LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}
 
 
 def settings(point_format: int, extra_bytes: int) -> bytes:
     """The LASzip record for such rows."""
-    return bytes(lazrs.LazVlr.new_for_compression(point_format, extra_bytes).record_data())
+    record = bytes(lazrs.LazVlr.new_for_compression(point_format, extra_bytes).record_data())
+    # lazrs calls its wave packets version 2. They are coded as in version 1, the only one that LASzip knows.
+    items = struct.iter_unpack("<3H", record[_ITEMS_AT + 2 :])
+    return record[: _ITEMS_AT + 2] + b"".join(
+        struct.pack("<3H", kind, size, 1 if kind == _WAVEPACKET13 else version)
+        for kind, size, version in items
+    )
 
 
 def rows_at_once(record: bytes) -> int:

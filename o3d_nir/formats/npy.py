@@ -1,9 +1,10 @@
-"""NumPy's .npy: an (n, k) array or a structured one. Pickled objects are never loaded."""
+"""NumPy's .npy: an (n, k) or (k, n) array, or a structured one. Pickled objects are never loaded."""
 
 import io
 import math
 import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from tokenize import TokenError
@@ -26,13 +27,20 @@ _LONGEST_HEADER = 1 << 19
 class NpyNotes(Notes):
     FORMAT: ClassVar = "npy"
     structured: bool = False
+    channels_first: bool = False  # the shape was (k, n)
+    columns: list[str] = field(default_factory=list)  # the names that the user gave
 
 
 NOTES = NpyNotes
 
 
-def read(path: Path, points_only: bool) -> Table:
-    array = _map(path)
+def read(path: Path, points_only: bool, given: Sequence[str] | None = None) -> Table:
+    sideways, doubt = _orientation(_map(path), given)
+
+    def upright() -> np.memmap:
+        return _map(path).T if sideways else _map(path)  # type: ignore[return-value]
+
+    array = upright()
     count, structured = len(array) if array.ndim else 0, bool(array.dtype.names and array.ndim == 1)
     if path.stat().st_size > array.offset + array.nbytes and not points_only:
         raise columns.overlong(count)
@@ -40,17 +48,24 @@ def read(path: Path, points_only: bool) -> Table:
     def blocks() -> columns.Blocks:
         for start in range(0, count, columns.BLOCK_ROWS):
             # Mapped anew, because the pages of one lasting map would add up in memory.
-            block = np.array(_map(path)[start : start + columns.BLOCK_ROWS])
+            block = np.array(upright()[start : start + columns.BLOCK_ROWS])
             yield list(arrays.from_array(block)[0].values() if structured else block.T)
 
     if structured:
         fields, spelling = arrays.from_array(np.empty(0, array.dtype))
     else:
-        arrays.check_plain(array)
+        arrays.check_plain(array, upright=True)
         dtypes = [array.dtype] * array.shape[1]
-        fields, spelling = empty(arrays.guess_names(dtypes, arrays.find_signs(blocks())), dtypes), {}
-    head = Cloud(fields, source=NpyNotes(spelling, structured).pack())
-    return Table(head, count, blocks, storage=_storage(array, list(fields)))
+        names = (
+            columns.standardize(given)[0]
+            if given
+            else arrays.guess_names(dtypes, arrays.find_signs(blocks()))
+        )
+        fields, spelling = empty(names, dtypes), {}
+    head = Cloud(
+        fields, source=NpyNotes(spelling, structured, sideways, list(fields) if given else []).pack()
+    )
+    return Table(head, count, blocks, storage=_storage(array, list(fields)), doubt=doubt)
 
 
 def write(file: BinaryIO, table: Table, name: str) -> None:
@@ -58,8 +73,17 @@ def write(file: BinaryIO, table: Table, name: str) -> None:
     notes, fields = NpyNotes.unpack(table.head.source), columns.unscaled(table.head)
     dtype, *others = {column.dtype for column in fields.values()}
     values = (list(columns.unscaled(piece).values()) for piece in table.preview())
-    is_plain = not (others or notes.structured) and arrays.is_plain((table.rows, len(fields)), dtype)
-    if is_plain and arrays.would_guess(fields, values):
+    shape, is_given = (table.rows, len(fields)), notes.columns == list(fields)
+    is_plain = not (others or notes.structured) and arrays.is_plain(shape, dtype)
+    is_plain = is_plain and (is_given or arrays.would_guess(fields, values))
+    if (
+        is_plain
+        and notes.channels_first
+        and (shape[0] != shape[1] if is_given else arrays.may_be_sideways(shape[::-1]))
+    ):
+        _write_sideways(file, table, dtype.newbyteorder("<"))
+        return
+    if is_plain and (is_given or not arrays.may_be_sideways(shape)):
         array: Array = np.empty((0, len(fields)), dtype.newbyteorder("<"))
     else:
         spelt = columns.respell(fields, notes.spelling)
@@ -67,6 +91,33 @@ def write(file: BinaryIO, table: Table, name: str) -> None:
     file.write(_header(array, table.rows))
     for piece in table.pieces():
         columns.write_records(file, list(columns.unscaled(piece).values()))
+
+
+def _orientation(array: Array, given: Sequence[str] | None) -> tuple[bool, str]:
+    """Whether the shape is (k, n), and why that is only a guess if it is."""
+    if given and array.dtype.names:
+        raise columns.named_already()
+    if given and array.ndim == 2:
+        if len(given) not in array.shape:
+            raise columns.miscounted(given, f"the shape {array.shape}")
+        return array.shape[1] != len(given), ""
+    if arrays.may_be_sideways(array.shape) and not arrays.is_sideways(array.shape):
+        return (
+            True,
+            f"either axis of its shape {array.shape} may count the points; name the other's with --columns",
+        )
+    return arrays.is_sideways(array.shape), ""
+
+
+def _write_sideways(file: BinaryIO, table: Table, dtype: np.dtype) -> None:
+    shape = (len(table.head.fields), table.rows)
+    npy.write_array_header_1_0(file, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    at = file.tell()
+    for piece in table.pieces():
+        for index, column in enumerate(columns.unscaled(piece).values()):
+            file.seek(at + index * table.rows * dtype.itemsize)
+            columns.write_records(file, [column])
+        at += len(piece) * dtype.itemsize
 
 
 def _storage(array: np.memmap, names: list[str]) -> Storage:

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -13,7 +13,8 @@ import numpy as np
 
 from o3d_nir.cloud import CHANNELS, Array, Cloud, Source
 from o3d_nir.errors import InputError
-from o3d_nir.formats import columns, lzf, rows
+from o3d_nir.formats import columns, conventions, crs_text, lzf, rows
+from o3d_nir.formats.declared_rows import DeclaredRows, vectors
 from o3d_nir.formats.pcd_header import (
     ENCODINGS,
     KEYS,
@@ -51,26 +52,25 @@ def read(path: Path, points_only: bool) -> Table:
         else:
             raise InputError(f"its DATA is {encoding[:30]!r}, which is none of {', '.join(ENCODINGS)}")
     kept = [item.name != PADDING for item in fields for _ in range(item.count)]
-    names, spelling = columns.standardize(
-        [n for item in stored for n in columns.parts_of(item.name, item.count)]
-    )
+    names, spelling = _names(stored)
 
-    def padded_blocks() -> columns.Blocks:
-        if encoding == "ascii":
-            with rows.reading(path, start, lines + 1) as reader:
-                yield from rows.read_rows(reader, dtypes, count)
-                more = bool(reader.take())
-        else:
-            with path.open("rb") as file:
-                file.seek(start)
-                yield from columns.read_records(file, dtypes, count)
-                # PCL pads its files with zeros.
-                more = any(rest.strip(b"\0\r\n") for rest in iter(partial(file.read, 1 << 20), b""))
-        if more and not points_only:
+    def check_end(has_more: object) -> None:
+        if has_more and not points_only:
             raise columns.overlong(count)
 
-    # `_unpack_color` passes over the rows too.
-    parsed_blocks = rows.parsed_once(path, padded_blocks) if encoding == "ascii" else padded_blocks
+    def binary_blocks() -> columns.Blocks:
+        with path.open("rb") as file:
+            file.seek(start)
+            yield from columns.read_records(file, dtypes, count)
+            # PCL pads its files with zeros.
+            check_end(any(rest.strip(b"\0\r\n") for rest in iter(partial(file.read, 1 << 20), b"")))
+
+    parsed_blocks: Callable[[], columns.Blocks] = binary_blocks
+    text = DeclaredRows(path, start, lines + 1, count, lambda reader: check_end(reader.take()))
+    if encoding == "ascii":
+        ours = {theirs: name for name, theirs in spelling.items()} | dict.fromkeys((PADDING, *_PACKED))
+        owners = [ours.get(item.name, item.name) for item in fields for _ in range(item.count)]
+        dtypes, parsed_blocks = text.survey(dtypes, vectors(owners))
 
     def blocks() -> columns.Blocks:
         if encoding == "binary_compressed":
@@ -90,11 +90,28 @@ def read(path: Path, points_only: bool) -> Table:
     cells = cells_of([next(own) if is_kept else None for is_kept in kept], dtypes)
     storage = Storage("binary", start, cells)
     if encoding != "binary":
-        storage = Storage("text", start, tuple(compress(cells, kept)))
+        storage = Storage("text", start, tuple(compress(cells, kept)), decimal_comma=text.decimal_comma)
     if encoding == "binary_compressed":
         storage = replace(storage, encoding="lzf", planes=tuple(item.count for item in stored))
     head = Cloud(empty(names, compress(dtypes, kept)))
     return _unpack_color(Table(head, count, blocks, storage=storage), notes)
+
+
+def adopt(table: Table, name: str, crs: str) -> Table:
+    if table.head.source.format == PcdNotes.FORMAT:
+        return table
+    table = conventions.with_color_depth(conventions.with_normals(table, columns.PCD_NORMALS), np.uint8)
+    geometry = conventions.geometry(table.head)
+    for names in geometry:
+        table = conventions.with_float32(table, names)
+    # Open3D's legacy reader takes 8 binary bytes for 0, and reads the same number as text.
+    is_wide = any(table.head[key].itemsize == 8 for names in geometry for key in names)
+    comments = [*PcdNotes().comments, *crs_text.to_comments(crs, "#")]
+    return table.with_source(PcdNotes(encoding="ascii" if is_wide else "binary", comments=comments).pack())
+
+
+def crs(source: Source) -> str:
+    return crs_text.of_comments(PcdNotes.unpack(source).comments)
 
 
 def write(file: BinaryIO, table: Table, name: str) -> None:
@@ -134,6 +151,15 @@ def reordered(source: Source) -> Source:
     return replace(PcdNotes.unpack(source), shape=[]).pack()
 
 
+def _names(stored: Sequence[Field]) -> tuple[list[str], dict[str, str]]:
+    """As `standardize` gives them. Beside a packed colour, fields like r, g and b are something else."""
+    names = [name for item in stored for name in columns.parts_of(item.name, item.count)]
+    is_packed = any(item.name in _PACKED and item.count * item.dtype.itemsize == 4 for item in stored)
+    taken = CHANNELS if is_packed and _SHIFTS.keys().isdisjoint(names) else ()
+    found, spelling = columns.standardize([*names, *taken])
+    return found[: len(names)], spelling
+
+
 def _decompress(data: bytes, fields: Sequence[Field], count: int) -> list[Array]:
     """Compressed PCD stores field after field, and no padding."""
     size = count * sum(item.count * item.dtype.itemsize for item in fields)
@@ -169,7 +195,7 @@ def _unpack_color(table: Table, notes: PcdNotes) -> Table:
     name = next((name for name in _PACKED if name in fields and fields[name].itemsize == 4), None)
     if name is None or fields.keys() & _SHIFTS.keys():
         notes = replace(notes, packed="no" if "red" in fields else "")
-        return replace(table, head=replace(table.head, source=notes.pack()))
+        return table.with_source(notes.pack())
     shifts, notes = dict(_SHIFTS), replace(notes, packed=f"{name} {fields[name].dtype.kind.upper()}")
     if name == "rgb":
         tops = {int(top) for piece in table.pieces() for top in np.unique(piece[name].view(np.uint32) >> 24)}

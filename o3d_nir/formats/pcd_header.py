@@ -86,11 +86,11 @@ def declared_fields(header: dict[str, list[str]]) -> list[Field]:
     counts = _numbers(header, "COUNT", [1] * len(names))
     kinds, sizes = header.get("TYPE", ["F"] * len(names)), header.get("SIZE", ["4"] * len(names))
     dtypes = [TYPES[key] for key in zip(map(str.upper, kinds), sizes, strict=False) if key in TYPES]
-    if not 0 < len(names) == len(kinds) == len(sizes) == len(dtypes) or 0 in counts:
+    if not 0 < len(names) == len(kinds) == len(sizes) == len(dtypes) or not any(counts):
         raise InputError("its header does not give a valid SIZE, TYPE and COUNT for each of its FIELDS")
     if sum(counts) > columns.MOST_COLUMNS:
         raise columns.too_wide(sum(counts))
-    return list(map(Field, names, dtypes, counts, strict=True))
+    return [item for item in map(Field, names, dtypes, counts, strict=True) if item.count]
 
 
 def declared_shape(header: dict[str, list[str]]) -> tuple[int, int]:
@@ -99,6 +99,8 @@ def declared_shape(header: dict[str, list[str]]) -> tuple[int, int]:
     (height,) = _numbers(header, "HEIGHT", [1])
     (width,) = _numbers(header, "WIDTH" if "WIDTH" in header else "POINTS", [0])
     (points,) = _numbers(header, "POINTS", [width * height])
+    if points and not width * height:  # its writer never set the shape
+        return points, 1
     if points != width * height:
         raise InputError(f"its header gives {points:,} POINTS in a shape of {width} x {height}; correct it")
     return width, height

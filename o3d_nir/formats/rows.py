@@ -13,7 +13,6 @@ import numpy as np
 
 from o3d_nir.cloud import Array
 from o3d_nir.errors import InputError
-from o3d_nir.formats.columns import truncated
 
 _BLOCK_CHARACTERS = 1 << 20  # also the length to which any line is read
 _SMALL_FILE_BYTES = 1 << 25
@@ -168,30 +167,14 @@ def check_room(rows: int, width: int, available: int) -> None:
         )
 
 
-def read_rows(
-    reader: Reader, dtypes: Sequence[np.dtype], rows: int, tidy: Callable[[Line], Line] | None = None
-) -> Iterator[list[Array]]:
-    """Blocks of the next `rows` lines of space-separated numbers, once each has passed through `tidy`."""
-    done = 0
-    while done < rows:
-        if not (block := reader.take(rows - done)):
-            raise truncated(rows, done)
-        values = parse(Block.of(list(map(tidy, block.lines))) if tidy else block, dtypes)
-        done += len(values[0])
-        yield values
-
-
 def spell_rows(
     columns: Sequence[Array], places: Sequence[int] = (), separator: str = " ", newline: str = "\n"
 ) -> bytes:
     """Lines whose numbers read back to the same values. A float has its column's `places`, or more."""
-    from o3d_nir.formats import digits
+    from o3d_nir.formats.spelling import Style, spell
 
-    parts = []
-    for index, column in enumerate(columns):
-        end = np.frombuffer((separator if index + 1 < len(columns) else newline).encode(), np.uint8)
-        parts += [digits.spell(column, places[index] if places else 0), np.tile(end, (len(column), 1))]
-    return np.hstack(parts).tobytes().translate(None, b"\0")
+    gaps = [b"", *[separator.encode()] * (len(columns) - 1), newline.encode()]
+    return spell(columns, [Style("s", fewest) for fewest in places or [0] * len(columns)], gaps)
 
 
 def write_lines(file: BinaryIO, lines: Iterable[str], newline: str = "\n") -> None:

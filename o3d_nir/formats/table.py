@@ -7,7 +7,7 @@ from typing import BinaryIO, Self
 
 import numpy as np
 
-from o3d_nir.cloud import Array, Cloud
+from o3d_nir.cloud import Array, Cloud, Source
 from o3d_nir.errors import InputError, UsageError
 from o3d_nir.formats.columns import BLOCK_ROWS, Blocks, read_records, write_records
 from o3d_nir.formats.storage import Storage
@@ -22,6 +22,7 @@ class Table:
 
     A table that is read from a file has that file's `storage`, unless its rows differ in length. `beyond`
     names what else the file holds that neither the fields nor the source keep, such as "12 face".
+    `doubt` says why the fields are only a guess, and how to settle it.
     """
 
     head: Cloud
@@ -30,6 +31,7 @@ class Table:
     keep: Callable[[], None] = lambda: None  # makes a second pass possible
     storage: Storage | None = None
     beyond: str = ""
+    doubt: str = ""
 
     @classmethod
     def of(cls, cloud: Cloud) -> Self:
@@ -63,6 +65,9 @@ class Table:
             return (list(change(piece).fields.values()) for piece in self.pieces())
 
         return replace(self, head=change(self.head), blocks=blocks)
+
+    def with_source(self, source: Source) -> Self:
+        return replace(self, head=replace(self.head, source=source))
 
     def whole(self) -> Cloud:
         return next(self.pieces(max(self.rows, 1)))

@@ -1,10 +1,10 @@
-"""Tables as text: XYZ, PTS, CSV and Semantic3D's .txt."""
+"""Tables as text: XYZ, XYZRGB, XYZN, PTS, CSV and Semantic3D's .txt."""
 
 import csv
 import io
 import re
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
@@ -14,22 +14,36 @@ import numpy as np
 
 from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud, Source
 from o3d_nir.errors import InputError
-from o3d_nir.formats import columns, rows
+from o3d_nir.formats import columns, conventions, crs_text, rows
 from o3d_nir.formats.arrays import guess_names, would_guess
 from o3d_nir.formats.storage import Storage, cells_of
 from o3d_nir.formats.table import Table, empty
-from o3d_nir.formats.text_layout import COMMENT, FORMULA, MOST_DECIMALS, TextNotes, detect, looks_named
+from o3d_nir.formats.text_layout import (
+    COMMENT,
+    FORMULA,
+    MOST_DECIMALS,
+    Layout,
+    TextNotes,
+    detect,
+    looks_named,
+)
 from o3d_nir.formats.text_rows import FLOAT, Body, Census
 
 NOTES = TextNotes
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _MOST_COMMENTS = 200, 1 << 18, 10_000
 _SCANNER_SUFFIXES = (".pts", ".txt")
 _PTS_ORDER = (*AXES, "intensity", *CHANNELS, *columns.NORMALS)
+_IMPLIED = {".xyzrgb": (*AXES, *CHANNELS), ".xyzn": (*AXES, *columns.NORMALS)}
+_NO_COMMENTS = (".csv", ".pts")  # their usual readers would take one for the header or the count
+_NUMBERED = (
+    "its first column looks like point numbers; add a header that names the columns in their order, "
+    "or pass --columns, such as point,x,y,z"
+)
 
 
-def read(path: Path, points_only: bool) -> Table:
+def read(path: Path, points_only: bool, given: Sequence[str] | None = None) -> Table:
     """Passes over the file once, since its last row can still change a column's type or name."""
-    layout = detect(_sample(path))
+    layout = detect(_sample(path), len(given) if given else None)
     kept, named, suffix = layout.kept, layout.header_mark is not None, path.suffix.lower()
     words = [column for column in layout.columns if column.word]
     beyond = ", ".join(f"column {column.title}, with text such as {column.word[:60]!r}" for column in words)
@@ -40,16 +54,25 @@ def read(path: Path, points_only: bool) -> Table:
     census = Census.take(parsed(), kept, named)
     if body.scans and sum(body.scans) > census.rows:
         raise columns.truncated(sum(body.scans), census.rows)
+    doubt = ""
+    spelling: dict[str, str] = {}
     if body.scans and sum(body.scans) < census.rows:
-        raise columns.overlong(sum(body.scans), droppable=False)
-    if named:
+        doubt = str(columns.overlong(sum(body.scans), droppable=False))
+    if given:
+        names = columns.standardize(_of_numbers(given, layout))[0]
+    elif named:
         names, spelling = columns.standardize([c.name or f"column_{c.index + 1}" for c in kept])
+    elif len(_IMPLIED.get(suffix, ())) == len(kept):
+        names = list(_IMPLIED[suffix])
+    elif layout.numbered and len(kept) > len(AXES):
+        names = ["point", *AXES, *(f"column_{c.index + 1}" for c in kept[4:])]
+        doubt = _NUMBERED
     else:
-        names, spelling = guess_names(census.dtypes, census.signs, scanner=suffix in _SCANNER_SUFFIXES), {}
+        names = guess_names(census.dtypes, census.signs, scanner=suffix in _SCANNER_SUFFIXES)
     dtypes = census.named_dtypes(names)
     notes = TextNotes(
         suffix=suffix,
-        separator=layout.separator,
+        separator=layout.separator[0],
         decimal_comma=layout.decimal_comma,
         crlf=body.crlf,
         open_end=body.open_end,
@@ -65,25 +88,49 @@ def read(path: Path, points_only: bool) -> Table:
         },
         scans=body.scans,
         label_column=columns.LABEL in names,
+        columns=names if given else [],
     )
     head = Cloud(empty(names, dtypes), source=notes.pack())
     storage = Storage("text", 0, cells_of(names, dtypes), decimal_comma=layout.decimal_comma)
     return Table(
-        head, census.rows, lambda: (values for values, _ in parsed()), storage=storage, beyond=beyond
+        head,
+        census.rows,
+        lambda: (values for values, _ in parsed()),
+        storage=storage,
+        beyond=beyond,
+        doubt=doubt,
     )
+
+
+def adopt(table: Table, name: str, crs: str) -> Table:
+    suffix, notes = Path(name).suffix, TextNotes.unpack(table.head.source)
+    if notes.suffix == suffix:
+        return table
+    if suffix in (".pts", ".xyzn"):
+        table = conventions.with_normals(table, columns.NORMALS)
+    if suffix == ".pts":
+        table = conventions.with_color_depth(table, np.uint8, keep_full=False)
+    if suffix == ".xyzrgb":
+        table = conventions.with_unit_colors(table)
+    if order := _PTS_ORDER if suffix == ".pts" else _IMPLIED.get(suffix):
+        table = _in_order(table, order, suffix)
+    notes = TextNotes(
+        suffix=suffix,
+        separator="," if suffix == ".csv" else " ",
+        titles=[] if suffix in _NO_COMMENTS else crs_text.to_comments(crs, "#"),
+        header=suffix == ".csv",
+        decimals=notes.decimals or _lattice_places(table.head),
+        scans=[table.rows] if suffix == ".pts" else [],
+    )
+    return table.with_source(notes.pack())
+
+
+def crs(source: Source) -> str:
+    return crs_text.of_comments(TextNotes.unpack(source).titles)
 
 
 def write(file: BinaryIO, table: Table, name: str) -> None:
     suffix, notes, names = Path(name).suffix, TextNotes.unpack(table.head.source), list(table.head.fields)
-    if notes.suffix != suffix:
-        notes = TextNotes(
-            separator="," if suffix == ".csv" else " ",
-            header=suffix == ".csv",
-            decimals=notes.decimals or _lattice_places(table.head),
-            scans=[table.rows] if suffix == ".pts" else [],
-        )
-        if suffix == ".pts":
-            names = _for_pts(names)
     named = notes.header or _needs_header(table, names, notes, suffix)
     header = [_header(columns.respell(_values(table.head, names), notes.spelling), notes)] if named else []
     rows.write_lines(file, [*notes.titles, *header], notes.newline)
@@ -144,6 +191,10 @@ def _needs_header(table: Table, names: list[str], notes: TextNotes, suffix: str)
     """Whether a reader would give these columns other names without one."""
     if not table.rows:
         return not notes.scans or tuple(names) != AXES
+    if names == notes.columns or tuple(names) == _IMPLIED.get(suffix):
+        return False
+    if len(names) == len(_IMPLIED.get(suffix, ())):
+        return True
     blocks = (list(_values(piece, names).values()) for piece in table.preview())
     if would_guess(_values(table.head, names), blocks, scanner=suffix in _SCANNER_SUFFIXES):
         counts = ["1"] if notes.scans else []
@@ -177,10 +228,25 @@ def _write_rows(file: BinaryIO, table: Table, names: list[str], notes: TextNotes
         done += len(piece)
 
 
-def _for_pts(names: list[str]) -> list[str]:
-    if extra := [name for name in names if name not in _PTS_ORDER]:
-        raise InputError(f"PTS has no place for {', '.join(extra)}; {columns.LEAVE_OUT}")
-    return [name for name in _PTS_ORDER if name in names]
+def _of_numbers(given: Sequence[str], layout: Layout) -> list[str]:
+    """Those of the user's names, one for each column, whose columns hold numbers."""
+    if layout.header_mark is not None:
+        raise columns.named_already()
+    if len(given) != len(layout.columns):
+        raise columns.miscounted(given, f"{len(layout.columns)} columns")
+    return [name for name, column in zip(given, layout.columns, strict=True) if not column.word]
+
+
+def _in_order(table: Table, order: Sequence[str], suffix: str) -> Table:
+    """The table in a format's fixed order. Where the suffix implies fields, those that it lacks are zero."""
+    if extra := [name for name in table.head.fields if name not in order]:
+        raise InputError(f"{suffix[1:].upper()} has no place for {', '.join(extra)}; {columns.LEAVE_OUT}")
+    names = [name for name in order if name in table.head.fields or suffix in _IMPLIED]
+    return table.map(
+        lambda piece: replace(
+            piece, fields={name: piece.fields.get(name, np.zeros(len(piece))) for name in names}
+        )
+    )
 
 
 def _header(names: Iterable[str], notes: TextNotes) -> str:

@@ -16,11 +16,13 @@ from o3d_nir.formats.notes import Notes, OneLine
 from o3d_nir.formats.rows import Line, is_number
 
 SEPARATORS = (";", "\t", ",", "|", " ")  # a space stands for any run of white space
+SPACED_COMMA = ", "  # separates where a comma without a space marks decimals
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None")
 COMMENT = re.compile(r"\s*(?://|#(?![A-Z/0]+[!?]|N/A))\s*")  # but not a spreadsheet's #REF! or #N/A
 _HEADER_MARK = re.compile(COMMENT.pattern + r"(?:\w+:\s+)?")  # as "//" or "# Fields: "
 COUNT = re.compile(r"\s*([0-9]{1,18})[\s,;]*$")
 _DOT_GROUPED = re.compile(r"[-+]?[0-9]{1,3}(?:\.[0-9]{3})+,[0-9]+")
+_TIGHT_COMMA = re.compile("[0-9],[0-9]")
 _WORD = re.compile(r'[\s"]*(?!nan|inf)[^\W\d]{2}', re.IGNORECASE)
 _LETTER = re.compile("[a-df-z]", re.IGNORECASE)  # not an exponent's
 FORMULA = re.compile(r"'*[=+\-@]")
@@ -44,6 +46,7 @@ class TextNotes(Notes):
     decimals: dict[str, int] = field(default_factory=dict)  # each float column's fewest places, if not 1
     scans: list[int] = field(default_factory=list)  # the counts on lines of their own, as in PTS
     label_column: bool = False  # the labels were in the file itself, not in a side file
+    columns: list[str] = field(default_factory=list)  # the names of a file without a header, if not guessed
 
     @property
     def newline(self) -> str:
@@ -80,6 +83,7 @@ class Layout:
     header_mark: str | None  # None without a header
     count: int | None
     columns: list[Column]
+    numbered: bool  # the first column seems to hold the points' numbers
 
     @cached_property
     def kept(self) -> list[Column]:
@@ -87,6 +91,8 @@ class Layout:
 
 
 def split(line: str, separator: str) -> list[str]:
+    if separator == SPACED_COMMA:
+        return [cell.strip() for cell in re.split(r",(?=\s|$)", line)]
     if '"' not in line:
         return line.split() if separator == " " else [cell.strip() for cell in line.split(separator)]
     try:
@@ -102,14 +108,16 @@ def is_row(line: str) -> bool:
     return not COMMENT.match(line) and _numbers(split(line, separator)) >= 3 and not _header(line)
 
 
-def detect(lines: Sequence[Line]) -> Layout:
-    """The layout of a file that begins with these lines, none of them blank."""
+def detect(lines: Sequence[Line], width: int | None = None) -> Layout:
+    """The layout of a file that begins with these lines, none blank, and has `width` columns if known."""
     if any("\0" in text for _, text in lines):
         raise InputError("it is not UTF-8 text; save it as UTF-8 or ASCII")
     first = _first_row(lines)
     top = next((index for index in reversed(range(first)) if _header(lines[index][1])), None)
     header = None if top is None else _header(lines[top][1])
     separator = _separator(lines[first][1]) if first < len(lines) else header[0] if header else " "
+    if separator == "," and _has_spaced_commas(lines[first:], len(header[2]) if header else width):
+        separator = SPACED_COMMA
     if (
         header
         and header[1]
@@ -126,17 +134,17 @@ def detect(lines: Sequence[Line]) -> Layout:
     if first == len(lines) and not header and count is None:
         raise InputError("it has no line of three or more numbers, so it is not a table of points")
     sample = [(number, split(text, separator)) for number, text in lines[first:] if is_row(text)]
-    if not header and sample:
+    if not header and sample and not width:
         _check_unnamed(lines[:first], sample, separator)
-    if not header and count is None:  # PTS has no point numbers
-        _check_point_numbers([cells for _, cells in sample])
+    # PTS has no point numbers.
+    numbered = not header and count is None and _has_point_numbers([cells for _, cells in sample])
     names = header[2] if header else [] if sample else list(AXES)
     found = _columns(names, [cells for _, cells in sample])
     if header and (unnamed := [c.index for c in found if c.index >= len(names)]):
         number = next(number for number, cells in sample if any(cells[unnamed[0] :]))
         raise InputError(f"line {number} has more values than the {len(names)} that its header names")
     comma = _decimal_comma(sample, separator)
-    return Layout(first, separator, comma, titles, header[1] if header else None, count, found)
+    return Layout(first, separator, comma, titles, header[1] if header else None, count, found, numbered)
 
 
 def looks_named(titles: Sequence[str], width: int, separator: str) -> bool:
@@ -168,6 +176,16 @@ def _numbers(cells: Sequence[str]) -> int:
 
 def _separator(line: str) -> str:
     return max(SEPARATORS, key=lambda separator: _numbers(split(line, separator)))
+
+
+def _has_spaced_commas(lines: Sequence[Line], width: int | None) -> bool:
+    """Whether the rows are like `1,5, 2,25, 3`, with `width` values if that is known."""
+    table = [split(text, SPACED_COMMA) for _, text in lines if is_row(text)]
+    return (
+        any(_TIGHT_COMMA.search(cell) and _numbers([cell]) for cells in table for cell in cells)
+        and all(_numbers(cells) >= len(AXES) for cells in table)
+        and (width is None or width != len(split(lines[0][1], ",")) or width == len(table[0]))
+    )
 
 
 def _is_partial_row(line: str, separator: str) -> bool:
@@ -220,21 +238,18 @@ def _check_unnamed(above: Sequence[Line], sample: Sequence[tuple[int, list[str]]
         if sum(map(bool, names)) != sum(map(bool, cells)):
             return
     raise InputError(
-        f"line {number} looks like a header and names no x, y and z; rename those columns, or remove it"
+        f"line {number} looks like a header and names no x, y and z; rename those columns, or pass --columns"
     )
 
 
-def _check_point_numbers(sample: Sequence[list[str]]) -> None:
-    """A surveyor's list often begins with each point's number, which must not be taken for x."""
-    if len(sample) < 3 or not all(len(cells) > 3 and cells[0].isdecimal() for cells in sample):
-        return
+def _has_point_numbers(sample: Sequence[list[str]]) -> bool:
+    """A surveyor's list often begins with the points' numbers, in any order, which are not x."""
+    if len(sample) < 2 or not all(len(cells) > 3 and cells[0].isdecimal() for cells in sample):
+        return False
     steps = [float(after[0]) - float(before[0]) for before, after in pairwise(sample)]
+    counts = 2 * steps.count(1) > len(steps) or 2 * len({cells[0] for cells in sample}) > len(sample)
     fractions = sum(all("." in cell or "," in cell for cell in cells[1:3]) for cells in sample)
-    if 2 * steps.count(1) > len(steps) and 2 * fractions > len(sample):
-        raise InputError(
-            "its first column looks like point numbers; add a header that names the columns in their order, "
-            "such as point, x, y, z"
-        )
+    return counts and 2 * fractions > len(sample)
 
 
 def _columns(names: Sequence[str], sample: Sequence[list[str]]) -> list[Column]:

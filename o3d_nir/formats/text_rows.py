@@ -59,7 +59,7 @@ class Body:
     def _parse(self, block: rows.Block, tidied: bool) -> Parsed | None:
         separator, width = "\t" if tidied else self.layout.separator, len(self.layout.kept)
         comma = self.layout.decimal_comma and not tidied
-        if comma and separator == ",":
+        if comma and separator.startswith(","):
             return None
         reading = digits.read(rows.to_bytes(block.text), width, separator, "," if comma else ".")
         if reading.values is not None:

@@ -30,6 +30,7 @@ from o3d_nir.formats.table import Table
 from o3d_nir.jobs.cuts import Buckets, Cut, divide, plan_cuts
 from o3d_nir.jobs.shuffled import Sorter
 from o3d_nir.jobs.tile import Piece, TileCoder
+from o3d_nir.metrics.markers import measured
 from o3d_nir.progress import Progress
 
 _BLOCKS, _LEAST_SAMPLE_ROWS = 8, 200_000
@@ -80,12 +81,17 @@ class Divider:
             if stage:
                 self.progress(stage, done, self.table.rows)
 
+    def _read_points(self, rows: int, stage: str) -> Iterator[Cloud]:
+        """Without the markers, where those are merged: they would crowd the points out of a sample."""
+        pieces = self._read(rows, stage)
+        return map(measured, pieces) if self.options.moves_points else pieces
+
     @cached_property
     def _scattered(self) -> Cloud:
         """The positions of rows drawn from the whole table, enough to place the cuts."""
         wanted = max(_SCATTERED, _SCATTERED_A_TILE * self.count) / self.table.rows
         rng = np.random.default_rng(0)
-        pieces = (piece.select(()) for piece in self._read(self.tile_rows, "surveying"))
+        pieces = (piece.select(()) for piece in self._read_points(self.tile_rows, "surveying"))
         return joined(
             self._head.select(()), [piece.take(rng.random(len(piece)) < wanted) for piece in pieces]
         )
@@ -103,7 +109,7 @@ class Divider:
             return joined(self._head, list(islice(runs, every // 2, None, every)))
         grid, blocks = suited_grid(self._scattered)[0], [self._head]
         cuts = self._cuts(grid, _BLOCKS * every, UNIT_PITCH)
-        for piece in self._read(wanted, "sampling"):
+        for piece in self._read_points(wanted, "sampling"):
             if sum(map(len, blocks)) < 2 * wanted:
                 regions = list(divide(cuts, voxels_of(piece, grid), np.arange(len(piece))))
                 step = max(round(len(regions) / _BLOCKS), 1)

@@ -6,20 +6,20 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from o3d_nir import formats
-from o3d_nir.bitstream.container import Header
 from o3d_nir.bitstream.index import open_index
 from o3d_nir.bitstream.request import Request
 from o3d_nir.encoder.options import Options
 from o3d_nir.errors import InputError, NirError, UsageError
-from o3d_nir.files import PathLike, atomic_output, is_nir
-from o3d_nir.formats.columns import LABEL
-from o3d_nir.formats.text_layout import TextNotes
-from o3d_nir.jobs import journal
-from o3d_nir.jobs.batch import Batch, FolderSummary, Item
-from o3d_nir.jobs.decoding import decode_path
-from o3d_nir.jobs.encoding import encode_into
+from o3d_nir.files import PathLike, atomic_output
+from o3d_nir.jobs import journal, status
+from o3d_nir.jobs.archive import Archive
+from o3d_nir.jobs.batch import Batch, FolderSummary, Item, Unreadable
+from o3d_nir.jobs.companions import find_companions
+from o3d_nir.jobs.decoding import decode_path, restored_name
+from o3d_nir.jobs.encoding import encode_into, open_input
 from o3d_nir.jobs.one_grid import check_grid_of_table, needs_grid, with_grid_of_files
-from o3d_nir.jobs.survey import WORK, Tree, is_cloud, is_huge_file, is_mesh
+from o3d_nir.jobs.summary import DISTORTIONS
+from o3d_nir.jobs.survey import Tree, is_cloud, is_huge_file, is_mesh
 from o3d_nir.jobs.workers import Workers
 from o3d_nir.machine import cache_folder
 from o3d_nir.progress import Progress
@@ -46,56 +46,103 @@ def encode_folder(
     clouds = [name for name in chosen if is_cloud(root / name)]
     meshes = set() if how.points_only else {name for name in clouds if is_mesh(root / name)}
     clouds = [name for name in clouds if name not in meshes]
-    options = _on_one_grid(how, [root / name for name in clouds], book)
-    shared_grid = options.grid_size if needs_grid(how.options) else None
-    settings = journal.digest_of_settings([options, how.points_only])
-
+    followed, companions = (
+        (set(), set()) if how.options.is_exact else find_companions(root, tree.files, clouds)
+    )
     # Labels travel in their scan's stream, where they follow its rows through any loss.
-    files, items = {root / name for name in chosen}, []
-    for name in clouds:
-        path, side = root / name, formats.side_file(root / name)
+    files, sides = {root / name for name in chosen}, {name: formats.side_file(root / name) for name in clouds}
+    followed |= {
+        name for name, side in sides.items() if side and side not in files and side.is_relative_to(root)
+    }
+    options = _on_one_grid(how, [root / name for name in sorted(set(clouds) - followed - companions)], book)
+    shared_grid = options.grid_size if needs_grid(how.options) else None
+    exact = replace(options.keeping_rows(), max_error=None, fields=None, geometry_only=False)
+    special = dict.fromkeys(followed, options.keeping_rows()) | dict.fromkeys(companions, exact)
+    items = []
+    for name, side in sides.items():
+        own, path = special.get(name, options), root / name
+        own = own if formats.may_lack_names(path) else replace(own, columns=None)
         paths = (path, side) if side and side in files else (path,)
-        convert = partial(
-            _encode_file, options, how.points_only, shared_grid, bool(side) and side not in files
-        )
-        items.append(Item(name, f"{name}.nir", paths, convert, settings, is_huge_file(path)))
+        convert = partial(_encode_file, own, how.points_only, own.grid_size and shared_grid, len(paths) > 1)
+        settings = journal.digest_of_settings([own, how.points_only])
+        items.append(Item(name, f"{name}.nir", paths, convert, settings, is_huge_file(path), falls_back=True))
     carried = {path for item in items for path in item.paths}
     items += [Item(name, name, (root / name,)) for name in tree.files if root / name not in carried]
-    summary = Batch(root, archive, book, how.force, shared_grid).run(tree, items, "encoding", progress, pool)
+
+    def guard(item: Item) -> None:
+        if item.convert and not how.force and (record := book.records.get(item.name)):
+            _refuse_loss(archive, record, special.get(item.name, options), how.points_only)
+
+    batch = Batch(root, archive, book, how.force, shared_grid, guard)
+    summary = batch.run(
+        tree, items, "encoding", progress, pool, partial(status.record, root, archive, tree, items, book)
+    )
+    status.protect_journal(book)
     notes = [f"All clouds were put on a grid of {shared_grid:g}."] if shared_grid else []
-    notes += options.notes
     if meshes:
         notes.append(f"Files that hold more than points are copied: {len(meshes):,}, such as {min(meshes)}.")
-    return replace(summary, notes=tuple(notes))
+    if followed and not options.keeps_order:
+        notes.append(
+            f"Rows that other files follow are kept, in order: in {len(followed):,} clouds, "
+            f"such as {min(followed)}."
+        )
+    return replace(summary, notes=(*notes, *options.notes, *summary.notes))
 
 
 def decode_folder(
     source: PathLike, target: PathLike, request: Request, force: bool, progress: Progress, pool: Workers
 ) -> FolderSummary:
-    archive, root = _roots(source, target)
-    tree = Tree.of(archive, root)
-    copies = {
-        name
-        for name, record in journal.Journal(archive / journal.NAME).records.items()
-        if not record.settings
-    }
-    convert, settings = partial(_decode_file, request), journal.digest_of_settings(request)
-    items = []
-    for name in tree.files:
-        path = PurePosixPath(name)
-        if is_nir(name) and name not in copies and not path.name.startswith("."):
-            suffix, huge = _glance(archive / name)
-            known = PurePosixPath(path.stem).suffix.lower() in formats.SUFFIXES
-            output = path.with_suffix("" if known else suffix)
-            items.append(Item(name, str(output), (archive / name,), convert, settings, huge))
-        elif name != journal.NAME:
-            items.append(Item(name, name, (archive / name,)))
+    folder, root = _roots(source, target)
+    archive = Archive.open(folder, root)
+    convert, settings, streams = (
+        partial(_decode_file, request),
+        journal.digest_of_settings(request),
+        set(archive.streams),
+    )
+    items, notes = [], []
+    for name in archive.files:
+        item = Item(name, name, (folder / name,), digest=archive.digests.get(name, ""))
+        if name in streams:
+            output, huge = _glance(folder / name, request)
+            if name.lower().endswith(".copc.laz.nir") and not output.lower().endswith(".copc.laz"):
+                notes.append(f"{name} is not COPC any more, so it became {output}.")
+            item = replace(
+                item,
+                output=str(PurePosixPath(name).with_name(output)),
+                convert=convert,
+                settings=settings,
+                huge=huge,
+            )
+        items.append(item)
     # The restored tree must equal the original, so its journal lives elsewhere.
     cache = cache_folder()
     book = journal.Journal(cache and cache / "journals" / journal.digest_of_text(str(root.resolve())))
-    summary = Batch(archive, root, book, force).run(tree, items, "decoding", progress, pool)
-    unfinished = f"The run that encodes {source} has not finished, so files may be missing."
-    return replace(summary, notes=(unfinished,) if (archive / WORK).exists() else ())
+    summary = Batch(folder, root, book, force).run(
+        archive.tree, items, "decoding", progress, pool, lambda: None
+    )
+    status.restore(archive, root, book)
+    if not archive.has_journal:
+        notes.append(f"{source} has no {journal.NAME}, so nothing tells whether it is whole.")
+    return replace(
+        summary, failures=tuple(sorted((*summary.failures, *archive.gaps()))), notes=(*notes, *summary.notes)
+    )
+
+
+def _refuse_loss(archive: Path, record: journal.Record, options: Options, points_only: bool) -> None:
+    """What is exact in an archive may be the only copy that is left."""
+    for path in (archive / name for name in record.outputs if not options.is_exact or points_only):
+        if record.is_copy:
+            is_exact = path.exists() and points_only and is_mesh(path)
+        else:
+            try:
+                with open_index(path) as index:
+                    losses = index.header.losses
+            except NirError:
+                continue
+            distorts = options.moves_points or options.lossy_color or options.max_error
+            is_exact = not losses or bool(distorts and not losses & DISTORTIONS)
+        if is_exact:
+            raise InputError(f"{path} is exact, and these options may lose more; pass --force to replace it")
 
 
 def _roots(source: PathLike, target: PathLike) -> tuple[Path, Path]:
@@ -122,42 +169,34 @@ def _encode_file(
     options: Options,
     points_only: bool,
     shared_grid: float | None,
-    foreign_labels: bool,
+    labels: bool,
     source: Path,
     target: Path,
     progress: Progress,
     pool: Workers,
-) -> None:
-    table = formats.open_table(source, points_only=points_only)
-    if foreign_labels:  # their file is outside the folder, or is to be copied
-        names = table.head.fields if options.fields is None else options.fields
-        options = (
-            options if options.geometry_only else replace(options, fields=[n for n in names if n != LABEL])
-        )
-    if shared_grid:
-        check_grid_of_table(table, shared_grid)
-    with atomic_output(target) as file:
-        encode_into(file, table, options, progress, pool, scratch=target.parent, measure=False)
+) -> list[str]:
+    try:
+        with open_input(source, options, points_only, labels=labels) as given, atomic_output(target) as file:
+            if shared_grid:
+                check_grid_of_table(given.table, shared_grid)
+            summary = encode_into(file, given, options, progress, pool, scratch=target.parent, measure=False)
+    except InputError as error:
+        raise (Unreadable(error) if str(error).startswith("cannot read") else error) from None
+    return ["every row and record comes back, but the bytes differ."] * (
+        bool(given.files) and not summary.sha256
+    )
 
 
-def _decode_file(request: Request, source: Path, target: Path, progress: Progress, pool: Workers) -> None:
-    decode_path(source, target, request, progress, pool)
+def _decode_file(
+    request: Request, source: Path, target: Path, progress: Progress, pool: Workers
+) -> list[str]:
+    return [note for note in decode_path(source, target, request, progress, pool).notes if request.is_whole]
 
 
-def _glance(stream: Path) -> tuple[str, bool]:
-    """The suffix of the file that a stream was made from, and whether it has several tiles."""
+def _glance(stream: Path, request: Request) -> tuple[str, bool]:
+    """The name of the file that a stream becomes, and whether it has several tiles."""
     try:
         with open_index(stream) as index:
-            return _suffix_of(index.header), len(index.tiles) > 1
+            return restored_name(stream.name, index, request), len(index.tiles) > 1
     except NirError:
-        return ".ply", False  # its task will say what is wrong
-
-
-def _suffix_of(header: Header) -> str:
-    text = TextNotes.unpack(header.source).suffix
-    suffixes = {
-        "kitti": ".pcd.bin" if "ring" in header.dtypes else ".bin",
-        "text": text if text in formats.SUFFIXES else ".txt",
-        **{name: f".{name}" for name in ("las", "pcd", "npy")},
-    }
-    return suffixes.get(header.source.format, ".ply")
+        return stream.stem, False  # its task will say what is wrong

@@ -8,7 +8,8 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from functools import partial
 from pathlib import Path, PurePath
 
 import msgspec
@@ -23,6 +24,8 @@ class Record:
     """The file `name`, whose `content` under `settings` gave `outputs`. All values are digests.
 
     `settings` is empty for a copy. `origin` stands for the input folder, and `grid_size` is that folder's.
+    `status` has the mode and the time of modification, in nanoseconds, of the file and of its label file.
+    A folder has a record too, whose name ends in a slash. A file that could not be read has no outputs.
     """
 
     name: str
@@ -31,38 +34,55 @@ class Record:
     settings: str
     outputs: dict[str, str]
     grid_size: float | None = None
+    status: dict[str, tuple[int, int]] = field(default_factory=dict)
+
+    @property
+    def is_copy(self) -> bool:
+        return self.name in self.outputs
 
 
 class Journal:
-    """`records` has each name's last record, and `written` the record of each (output, digest) ever made."""
+    """`records` has each name's last record, and `written` the record of each (output, digest) ever made.
+
+    It `is_whole` unless a line is cut short or missing.
+    """
 
     def __init__(self, path: Path | None) -> None:
         """With no path, nothing outlasts this run."""
         self.path = path
         self.records: dict[str, Record] = {}
         self.written: dict[tuple[str, str], Record] = {}
+        self.is_whole = True
         if not path:
             return
         with reporting("read", path):
             lines = path.read_bytes().splitlines() if path.exists() else []
-        for line in lines:
+        promised = 0
+        for line in filter(None, lines):
             try:
-                record = msgspec.convert(json.loads(line), Record)
+                entry = json.loads(line)
+                if type(entry) is int:
+                    promised = entry
+                elif all(map(_stays_inside, (record := msgspec.convert(entry, Record)).outputs)):
+                    self._keep(record)
             except ValueError, RecursionError, msgspec.ValidationError:
-                continue  # a line that a kill cut short
-            if all(map(_stays_inside, record.outputs)):
-                self._keep(record)
+                self.is_whole = False
+        self.is_whole &= len(self.records) >= promised and bool(lines)
 
     def add(self, record: Record) -> None:
         self._keep(record)
         if self.path:
-            with reporting("write", self.path), self.path.open("ab") as file:
+            with (
+                reporting("write", self.path),
+                open(self.path, "ab", opener=partial(os.open, mode=0o600)) as file,
+            ):
                 file.write(b"\n" + _line(record))
 
     def tidy(self) -> None:
-        """Keep the last records only, sorted, so that equal runs leave equal journals."""
+        """Keep their count and the last records only, sorted, so that equal runs leave equal journals."""
         if self.path:
             with atomic_output(self.path, force=True) as file:
+                file.write(b"%d\n" % len(self.records))
                 file.writelines(_line(record) + b"\n" for _, record in sorted(self.records.items()))
 
     def _keep(self, record: Record) -> None:

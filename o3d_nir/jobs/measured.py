@@ -3,17 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
 from o3d_nir.bitstream.container import Loss
 from o3d_nir.cloud import AXES, Cloud
-from o3d_nir.encoder.grids import finite_rows
 from o3d_nir.jobs.summary import DISTORTIONS
-
-if TYPE_CHECKING:  # scipy is slow to load, and exact tiles are not measured
-    from o3d_nir.metrics import Comparison
+from o3d_nir.metrics import Comparison, compare, default_peak, main_body
 
 _COLOR_FIGURES = ("y_psnr", "cb_psnr", "cr_psnr")
 
@@ -27,11 +24,9 @@ class Measured:
 
     @classmethod
     def of(cls, original: Cloud, decoded: Cloud, losses: Loss) -> Self:
-        from o3d_nir.metrics import compare
-
-        finite = original.select(()).take(finite_rows(original))
-        ends = [end(finite[axis]) for axis in AXES for end in (np.argmin, np.argmax) if len(finite)]
-        outline = finite.take(np.array([*ends, *range(min(len(finite), 64))], np.int64))
+        body = main_body(original)
+        ends = [end(body[axis]) for axis in AXES for end in (np.argmin, np.argmax) if len(body)]
+        outline = body.take(np.unique(np.array([*ends, *range(min(len(body), 64))], np.int64)))
         return cls(compare(original, decoded if losses & DISTORTIONS else original, 1, d2=False), outline)
 
     @staticmethod
@@ -39,8 +34,6 @@ class Measured:
         """The whole cloud's figures, from the mean of the tiles' squared errors."""
         if not (tiles and losses & DISTORTIONS):
             return None
-        from o3d_nir.metrics import default_peak
-
         outline = tiles[0].outline.with_fields(
             {a: np.concatenate([t.outline[a] for t in tiles]) for a in AXES}
         )

@@ -9,11 +9,12 @@ import numpy as np
 
 from o3d_nir import formats
 from o3d_nir.cloud import Cloud
-from o3d_nir.encoder.grids import suited_grid, voxel_side
+from o3d_nir.encoder.grids import looks_like_degrees, suited_grid, voxel_side
 from o3d_nir.encoder.lossy import LEAST_LOSSY_ROWS
 from o3d_nir.encoder.options import Options
 from o3d_nir.errors import InputError, NirError
 from o3d_nir.formats.table import Table
+from o3d_nir.metrics.markers import measured
 
 _SURVEYED, _SURVEYED_ROWS = 32, 500_000
 _COARSEST = 8
@@ -40,9 +41,11 @@ def with_one_grid(options: Options, count: int, load: Callable[[int], Cloud]) ->
 
 
 def with_grid_of_files(options: Options, paths: Sequence[Path], points_only: bool) -> Options:
-    return with_one_grid(
-        options, len(paths), lambda i: _start(formats.open_table(paths[i], points_only=points_only))
-    )
+    def load(number: int) -> Cloud:
+        columns = options.columns if formats.may_lack_names(paths[number]) else None
+        return _start(formats.open_table(paths[number], points_only=points_only, columns=columns))
+
+    return with_one_grid(options, len(paths), load)
 
 
 def check_grid_of_table(table: Table, grid_size: float) -> None:
@@ -55,8 +58,13 @@ def check_grid_of_table(table: Table, grid_size: float) -> None:
 
 
 def _start(table: Table) -> Cloud:
-    return next(table.pieces(_SURVEYED_ROWS))
+    """The first piece that holds enough points beside markers."""
+    pieces = map(measured, table.pieces(_SURVEYED_ROWS))
+    return next((piece for piece in pieces if len(piece) >= LEAST_LOSSY_ROWS), table.head)
 
 
 def _own_side(cloud: Cloud) -> float | None:
-    return voxel_side(cloud, suited_grid(cloud)[0]) if len(cloud) >= LEAST_LOSSY_ROWS else None
+    """None for a cloud that gets no grid."""
+    if len(measured(cloud)) < LEAST_LOSSY_ROWS or formats.in_degrees(cloud) or looks_like_degrees(cloud):
+        return None
+    return voxel_side(cloud, suited_grid(cloud)[0])

@@ -18,8 +18,7 @@ from o3d_nir.cloud import Cloud
 from o3d_nir.encoder.options import Options
 from o3d_nir.errors import InputError, NirError, StreamError
 from o3d_nir.files import atomic_output, check_output, reporting
-from o3d_nir.formats.table import Table
-from o3d_nir.jobs.encoding import encode_into, open_table
+from o3d_nir.jobs.encoding import encode_into, open_input
 from o3d_nir.jobs.journal import digest_of_files, digest_of_settings
 from o3d_nir.jobs.one_grid import check_grid_of_table
 from o3d_nir.jobs.summary import Summary
@@ -49,10 +48,6 @@ class Task:
         else:
             content = digest_of_files(filter(None, (self.source, formats.side_file(self.source))))
         return digest_of_settings([self.name, content, self.options, self.points_only])
-
-    def open(self) -> Table:
-        source = self.source
-        return Table.of(source) if isinstance(source, Cloud) else open_table(source, self.points_only)
 
 
 @dataclass(frozen=True)
@@ -144,14 +139,15 @@ class Recorder:
                     copy_file(shelf.stream(task, key), target, self.overwrite)
                     self.shelf.record(task, key, figures)
                 return figures, True
-        check_output(target, self.overwrite)
-        table = task.open()
-        if task.grid_is_shared and task.options.grid_size:
-            check_grid_of_table(table, task.options.grid_size)
-        with atomic_output(target, self.overwrite) as file:
-            figures = Figures.of(
-                encode_into(file, table, task.options, progress, pool, scratch=target.parent)
-            )
+        path = None if isinstance(task.source, Cloud) else task.source
+        check_output(target, self.overwrite, path)
+        with open_input(task.source, task.options, task.points_only, target.parent) as given:
+            if task.grid_is_shared and task.options.grid_size:
+                check_grid_of_table(given.table, task.options.grid_size)
+            with atomic_output(target, self.overwrite, path) as file:
+                figures = Figures.of(
+                    encode_into(file, given, task.options, progress, pool, scratch=target.parent)
+                )
         self.shelf.record(task, key, figures)
         return figures, False
 
@@ -160,5 +156,9 @@ def copy_file(source: Path, target: Path, force: bool) -> None:
     """Only `force` replaces a file that differs."""
     if not (target.is_file() and filecmp.cmp(source, target, shallow=False)):
         target.parent.mkdir(parents=True, exist_ok=True)
-        with reporting("read", source), source.open("rb") as file, atomic_output(target, force) as copy:
+        with (
+            reporting("read", source),
+            source.open("rb") as file,
+            atomic_output(target, force, source) as copy,
+        ):
             shutil.copyfileobj(file, copy)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from o3d_nir.bitstream.container import Loss
+from o3d_nir.bitstream.replica.files import Original
 
 if TYPE_CHECKING:
     from o3d_nir.metrics import Comparison
@@ -21,6 +22,7 @@ class Tally:
     quality: Comparison | None
     dropped: int
     notes: tuple[str, ...]
+    original: Original | None = None
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,14 @@ class Summary:
     quality: Comparison | None  # None if positions and colours are exact, or no point is left
     seconds: float
     notes: tuple[str, ...]
+    sha256: str | None = None  # of the input file, if it comes back byte for byte
 
     @classmethod
     def of(cls, made: Tally, rows_in: int, seconds: float) -> Self:
         rate = 8 * made.size / rows_in if rows_in else None
         dropped = [f"{made.dropped:,} rows with no finite position were left out."] if made.dropped else []
         notes = (*dropped, *made.notes)
-        return cls(made.size, None, rate, rows_in, made.rows, made.losses.names, made.quality, seconds, notes)
+        sha256 = made.original.sha256.hex() if made.original and made.original.is_repeated else None
+        return cls(
+            made.size, None, rate, rows_in, made.rows, made.losses.names, made.quality, seconds, notes, sha256
+        )

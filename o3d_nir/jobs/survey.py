@@ -19,7 +19,7 @@ WORK = ".o3d-nir-work"
 _LEAST_ROWS, _MOST_COLUMNS = 64, 11
 """Below the first lie matrices and labels, and beyond the second KITTI's poses and its GPS records."""
 
-_HUGE_BYTES, _HUGE_LAZ_BYTES = 1 << 26, 1 << 24
+_HUGE_BYTES, _HUGE_PACKED_BYTES = 1 << 26, 1 << 24
 _NO_POINTS = re.compile(
     r"(?<![a-z])(poses?|trajectory|calib|calibration|oxts|times|timestamps|groundtruth|labels?)(?![a-z])"
 )
@@ -88,7 +88,9 @@ def is_mesh(path: Path) -> bool:
 
 def is_huge_file(path: Path) -> bool:
     """Whether a file may have tiles enough to keep the workers busy by itself."""
-    return path.stat().st_size > (_HUGE_LAZ_BYTES if path.suffix.lower() == ".laz" else _HUGE_BYTES)
+    return path.stat().st_size > (
+        _HUGE_PACKED_BYTES if path.suffix.lower() in (".laz", ".nir") else _HUGE_BYTES
+    )
 
 
 def _opens(path: Path, points_only: bool) -> bool:

@@ -34,7 +34,10 @@ class _Pass(NamedTuple):
     tiles: list[CodedTile]
 
 
-def encode_tiles(file: BinaryIO, divider: Divider, pool: Workers, measure: bool) -> Tally:
+def encode_tiles(
+    file: BinaryIO, divider: Divider, pool: Workers, measure: bool, finish: Callable[[Joiner], None]
+) -> Tally:
+    """`finish` may add to the stream, once it has all its tiles."""
     options, progress = divider.options, divider.progress
     distorts = bool(options.moves_points or options.lossy_color or options.max_error)
     with ExitStack() as spools:
@@ -50,6 +53,7 @@ def encode_tiles(file: BinaryIO, divider: Divider, pool: Workers, measure: bool)
                 return run(TileCoder.fitted_to(sample, replace(options, bpp=bpp), progress), sample)
 
             best = _fit_rate(at_rate, options.bpp, divider.table.rows) if options.bpp else at_rate(None)
+        finish(best.joiner)
         best.joiner.write(file)
         size, losses = best.joiner.size, best.joiner.header.losses
     quality = Measured.merge([tile.measured for tile in best.tiles if tile.measured], losses)

@@ -8,11 +8,15 @@ import numpy as np
 
 from o3d_nir.cloud import Array, Cloud
 from o3d_nir.errors import InputError, UsageError
-from o3d_nir.metrics.matching import Match, Points, finite_rows, match_both
+from o3d_nir.metrics.markers import measured, random_rows
+from o3d_nir.metrics.matching import Match, Points, match_both
 from o3d_nir.metrics.normals import estimate_normals, hand_over, stored_normals
 
 # Full-range BT.709, rounded as in pc_error. Rows: Y, Cb, Cr.
 _YCBCR = np.array([[0.2126, 0.7152, 0.0722], [-0.1146, -0.3854, 0.5], [0.5, -0.4542, -0.0458]])
+
+_FAR = 100
+"""A point this many times the cloud's size away from it says nothing about that size."""
 
 
 @dataclass(frozen=True)
@@ -77,15 +81,25 @@ def point_errors(a: Cloud, b: Cloud) -> tuple[PointErrors, PointErrors]:
 
 def default_peak(cloud: Cloud) -> float:
     """2^bits - 1 for a voxelised cloud (whole coordinates from 0 up), else its box's longest side."""
-    positions = cloud.positions
-    finite = finite_rows(positions)
-    axes = (positions if finite.all() else positions[finite]).T
+    axes = main_body(cloud).positions.T
     if not len(axes[0]):
         return 1.0
     low, high = np.array([(axis.min(), axis.max()) for axis in axes]).T
     if not cloud.scaling and low.min() >= 0 and high.max() < 2**32 and np.all(axes == np.rint(axes)):
         return float(2 ** max(int(high.max()).bit_length(), 1) - 1)
     return float((high - low).max()) or 1.0
+
+
+def main_body(cloud: Cloud) -> Cloud:
+    """The positions without the rows that mark "no return", and without a few far away from all others."""
+    cloud = measured(cloud.select(()))
+    if not len(cloud):
+        return cloud
+    some = np.sort(random_rows(cloud, 4096).positions, axis=0)
+    low, high = some[[len(some) // 100, -1 - len(some) // 100]]
+    margin = _FAR * (high - low).max() or math.inf
+    x, y, z = (np.abs(cloud.positions - (low + high) / 2) <= margin).T
+    return cloud if (near := x & y & z).all() else cloud.take(near)
 
 
 def _psnr(peak: float, mse: float) -> float:

@@ -75,11 +75,11 @@ def match_both(a: Points, b: Points, ties: bool) -> tuple[Match, Match]:
     return forth, back
 
 
-def finite_rows(positions: Array) -> Array:
-    """Rows whose squared distances float64 can hold: beyond that lie only markers for "no value"."""
-    if max(positions.max(initial=0), -positions.min(initial=0)) < 1e150:  # false with any NaN
+def finite_rows(positions: Array, limit: float = 1e150) -> Array:
+    """Rows within `limit`. By default, those whose squared distances float64 can hold."""
+    if max(positions.max(initial=0), -positions.min(initial=0)) < limit:  # false with any NaN
         return np.ones(len(positions), bool)
-    usable = np.abs(positions) < 1e150
+    usable = np.abs(positions) < limit
     return usable[:, 0] & usable[:, 1] & usable[:, 2]
 
 
@@ -88,14 +88,20 @@ def in_blocks(order: Array) -> Iterator[Array]:
     return (order[start : start + _BLOCK] for start in range(0, len(order), _BLOCK))
 
 
-def _duplicates(positions: Array, among: Array) -> tuple[Array, Array, Array]:
-    """Rows that may share a position; among those, the first of each position, and each one's group."""
-    # Sorting whole rows is slow, so a hash first rules out the rows that are surely alone.
+def position_keys(positions: Array) -> Array:
+    """(n,) uint64: a hash of each row of the (n, 3) float64 positions."""
     key = np.zeros(len(positions), np.uint64)
     for axis in positions.T:
         key ^= (axis + 0.0).view(np.uint64)  # the sum turns -0.0 into 0.0
         key ^= key >> 32
         key *= 0x9E3779B97F4A7C15
+    return key
+
+
+def _duplicates(positions: Array, among: Array) -> tuple[Array, Array, Array]:
+    """Rows that may share a position; among those, the first of each position, and each one's group."""
+    # Sorting whole rows is slow, so a hash first rules out the rows that are surely alone.
+    key = position_keys(positions)
     ordered = np.sort(key)
     rows = np.flatnonzero(np.isin(key, ordered[1:][ordered[1:] == ordered[:-1]]) & among)
     _, first, group = np.unique(positions[rows], axis=0, return_index=True, return_inverse=True)

@@ -12,15 +12,15 @@ from typing import Any
 
 from o3d_nir.api import decode
 from o3d_nir.bench.results import write_csv
+from o3d_nir.cloud import Cloud
 from o3d_nir.config import build_settings, encode_options, overrule
 from o3d_nir.datasets.scans import Scan, list_scans, result_folder
-from o3d_nir.encoder.encode import encode_cloud
 from o3d_nir.encoder.options import Options
 from o3d_nir.errors import InputError, UsageError
 from o3d_nir.files import is_nir
 from o3d_nir.formats.table import Table
 from o3d_nir.host.registry import BasePipeline, register
-from o3d_nir.jobs.encoding import encode_into, is_huge
+from o3d_nir.jobs.encoding import Input, encode_into
 from o3d_nir.jobs.one_grid import needs_grid, with_grid_of_files, with_one_grid
 from o3d_nir.jobs.recorded import Outcome, Recorder, Shelf, Task, copy_file
 from o3d_nir.jobs.workers import Workers, start_workers
@@ -67,15 +67,19 @@ class PointCloudCompression(BasePipeline):
     def run_inference(self, data: Any) -> Sample:
         """Compress one sample or cloud. Returns its `stream`, with the sample that this decodes to."""
         self.model.inference_begin(data)
-        cloud = self.model.inference_preprocess()
-        if is_huge(len(cloud), cloud.dtypes, self.options):
-            with self._workers() as pool, io.BytesIO() as file:
-                encode_into(file, Table.of(cloud), self.options, self.progress, pool, measure=False)
-                stream = file.getvalue()
-            decoded = decode(stream)
-        else:  # the encoder has decoded its stream, as a check
-            encoded = encode_cloud(cloud, self.options, self.progress)
-            stream, decoded = encoded.data, encoded.decoded
+        cloud, kept = self.model.inference_preprocess(), list[Cloud]()
+        with self._workers() as pool, io.BytesIO() as file:
+            encode_into(
+                file,
+                Input(Table.of(cloud)),
+                self.options,
+                self.progress,
+                pool,
+                measure=False,
+                keep=kept.append,
+            )
+            stream = file.getvalue()
+        decoded = kept[0] if kept else decode(stream)  # the encoder has decoded a whole cloud, as a check
         self.model.inference_end(cloud, {"stream": stream, "cloud": decoded})
         return self.model.inference_result
 

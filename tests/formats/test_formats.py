@@ -15,10 +15,10 @@ from o3d_nir.errors import InputError, StreamError
 
 
 def random_cloud(rng):
-    """Random bits in random types, less the NaN payloads that text cannot spell."""
+    """Random bits in random types, less the NaN payloads that text cannot spell. Colour has its own tests."""
     count = rng.choice([0, 1, 30])
     fields = {axis: (rng.integers(-999, 999, count) / 8).astype(np.float32) for axis in AXES}
-    for name in rng.choice(["intensity", "red", "green", "blue", "label", "a", "b"], rng.integers(5), False):
+    for name in rng.choice(["intensity", "red", "green", "label", "a", "b"], rng.integers(5), False):
         dtype = DTYPES[rng.integers(len(DTYPES))]
         column = (
             rng.random(count) < 0.5
@@ -45,7 +45,7 @@ def damaged(data, rng):
 
 
 def for_suffix(cloud, suffix):
-    return cloud.select([]) if suffix == ".bin" else cloud
+    return cloud.select([]) if suffix in (".bin", ".xyzn") else cloud
 
 
 @pytest.mark.parametrize("suffix", formats.SUFFIXES)

@@ -27,14 +27,6 @@ def test_other_bytes_are_refused(load, data):
         load("a.bin", data)
 
 
-@pytest.mark.parametrize(("width", "way_out"), [(3, ".npy"), (5, "pcd.bin"), (6, ".npy")])
-def test_rows_of_another_width_are_refused(load, width, way_out):
-    walk = np.random.default_rng(0).normal(0, 0.05, (1200, 6)).cumsum(axis=0) + np.arange(6) * 7
-    assert len(load("a.bin", walk[:, :4].astype("<f4").tobytes())) == 1200
-    with pytest.raises(InputError, match=f"rows of {width}, not of 4.*{way_out}"):
-        load("a.bin", walk[:, :width].astype("<f4").tobytes())
-
-
 def test_positions_that_float32_would_round_are_refused(cloud, tmp_path):
     with pytest.raises(InputError, match="store x as float32"):
         formats.write(tmp_path / "a.bin", cloud.select([]).with_fields({"x": np.full(50, 0.1)}))

@@ -123,7 +123,7 @@ def test_other_formats_get_float64_positions_that_find_their_lattice_again(surve
 def test_a_cloud_from_elsewhere_keeps_its_values(cloud, save):
     data = laspy.read(save("a.laz", cloud.with_fields({"curvature": cloud["x"] / 7})))
     np.testing.assert_array_equal(data.xyz, cloud.positions)
-    np.testing.assert_array_equal(data.red, cloud["red"])
+    np.testing.assert_array_equal(data.red, cloud["red"] * np.uint16(257))
     np.testing.assert_array_equal(data.curvature, cloud["x"] / 7, strict=True)
 
 

@@ -73,8 +73,9 @@ def test_a_colour_that_is_a_nan_as_a_float_survives_text(load, save):
     assert formats.read(save("a.pcd", bright)) == bright
 
 
-def test_sixteen_bit_colour_is_not_packed(cloud, save):
-    deep = cloud.with_fields({name: cloud[name] * np.uint16(257) for name in CHANNELS})
+def test_a_pcds_own_sixteen_bit_colour_is_not_packed(load, save):
+    start = "FIELDS x y z red green blue\nSIZE 4 4 4 2 2 2\nTYPE F F F U U U\nPOINTS 1\nDATA ascii\n"
+    deep = load("a.pcd", start + "1 2 3 257 1000 65535\n")
     assert formats.read(save("a.pcd", deep)) == deep
 
 

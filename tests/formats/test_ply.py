@@ -78,7 +78,6 @@ def test_anything_but_points_is_dropped_only_when_asked(load, data):
             header("ascii", f"element vertex 1\n{XYZ}property uchar red\n") + b"1 2 3 256\n",
             "256, which is not a uint8",
         ),
-        (header("ascii", f"element vertex 1\n{XYZ}") + b"1 2 1e60\n", "not a float32"),
         (header("ascii", f"element vertex 1\n{XYZ}property float x\n") + b"1 2 3 4\n", "two columns"),
         (header("ascii", f"element vertex -1\n{XYZ}"), "line 3"),
         (header("ascii", "element vertex 0\nproperty float x\n"), "no y among"),

@@ -23,6 +23,8 @@ def scan(count, suffix, source):
         fields |= {name: rng.integers(0, 256, count, np.uint8) for name in CHANNELS}
     if suffix != ".pts":
         fields["label"] = rng.integers(0, 9, count, np.uint32)
+    if suffix in (".xyzrgb", ".xyzn"):
+        fields = {axis: fields[axis] for axis in AXES}
     return Cloud(fields, source=source)
 
 

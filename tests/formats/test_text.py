@@ -113,7 +113,7 @@ def test_a_column_of_words_is_dropped_only_when_asked(load):
         ("3\n1 2 3\n", "promises 3 rows and it holds 1"),
         ("1\n1 2 3\n1 2 3\n", "more than the 1 rows"),
         ("x;y;z\n1,5;4.012.345,25;3\n", "line 2 holds '4.012.345,25'.*no grouping"),
-        ("x,y,z,code\n1,2,3,kerb\n", "column code holds text such as 'kerb'"),
+        ("x,y,z,code\n1,2,3,kerb\n", "column code, with text such as 'kerb'"),
         pytest.param("1 2 3\n" + "7" * 3_000_000, "line 2 has over", id="endless line"),
         pytest.param("# note\n" * 11_000 + "1 2 3\n", "over 10,000 lines of comments", id="endless comment"),
         ("just words\n", "not a table of points"),

@@ -8,11 +8,12 @@ import json
 import pytest
 
 import o3d_nir
+from o3d_nir import formats
 
 from ..bitstream.second.container import File
 from .hashes import EXPECTED, STREAMS, files_hash, hashes, source_path, table_hash
 from .recipes import COORDINATE, RECIPES
-from .sources import SOURCES
+from .sources import COLUMNS, SOURCES
 
 _MADE = json.loads(EXPECTED.read_text()).keys()
 
@@ -39,4 +40,6 @@ def _encode_file(name, folder):
     for relative, content in {name: data, **others}.items():
         (path.parent / relative).parent.mkdir(exist_ok=True)
         (path.parent / relative).write_bytes(content)
-    return o3d_nir.encode(path, effort="fast")
+    return o3d_nir.encode(
+        formats.read(path, columns=COLUMNS[name]) if name in COLUMNS else path, effort="fast"
+    )

@@ -68,6 +68,9 @@ def las(version, point_format):
 ASCII_ROWS = b"1.5 -2 3\n4 5.25 -6\n7 8 9.75\n-1 0 2\n"
 TEXT_ROWS = b"1.5 -2.0 3.0\n4.0 5.25 -6.0\n7.0 8.0 9.75\n"
 
+# The names with which a file is read, if it needs any.
+COLUMNS = {"named.npy": ["t", *"xyz"], "named.bin": [*"xyz", "t"], "named.txt": [*"yxz"]}
+
 SOURCES = {
     "plain.ply": ply(b"binary_little_endian", b"float", b"x y z", XYZ.tobytes()),
     "big.ply": ply(
@@ -94,6 +97,13 @@ SOURCES = {
     "scans.pts": b"2\n" + TEXT_ROWS[:27] + b"1\n" + TEXT_ROWS[27:],
     "plain.npy": npy(POINTS),
     "structured.npy": npy(np.rec.fromarrays(XYZ.T, names="X,Y,Z").view(np.ndarray)),
+    "camera.ply": ply(b"ascii", b"float", b"x y z", ASCII_ROWS + b"0.5 2\n").replace(
+        b"end_header", b"element camera 1\nproperty float focal\nproperty int lens\nend_header"
+    ),
+    "sideways.npy": npy(np.tile(XYZ.T, 5).copy()),
+    "named.npy": npy(POINTS),
+    "named.bin": POINTS.tobytes(),
+    "named.txt": TEXT_ROWS,
     "old.las": las("1.2", 1),
     "new.las": las("1.4", 6),
     "old-widest.las": las("1.3", 5),

@@ -14,6 +14,7 @@ from filelock import FileLock
 
 import o3d_nir
 from o3d_nir.cli import main
+from o3d_nir.errors import InputError
 from o3d_nir.jobs.survey import is_cloud
 
 QUICK = {"effort": "fast", "workers": 1}
@@ -117,7 +118,9 @@ def test_a_mesh_is_copied_unless_its_points_are_asked_for(plant, contents):
     plant("in", {"a.ply": f"ply\nformat ascii 1.0\n{vertex}{face}end_header\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n"})
     assert "a.ply" in o3d_nir.encode_folder("in", "out", **QUICK).notes[0]
     assert contents("out")["a.ply"] == contents("in")["a.ply"]
-    assert o3d_nir.encode_folder("in", "out", points_only=True, **QUICK).coded == 1
+    with pytest.raises(InputError, match="--force"):
+        o3d_nir.encode_folder("in", "out", points_only=True, **QUICK)
+    assert o3d_nir.encode_folder("in", "out", points_only=True, force=True, **QUICK).coded == 1
     assert not Path("out/a.ply").exists()
 
 
@@ -156,7 +159,10 @@ def test_bad_files_are_reported_and_stop_no_other(plant, capsys):
     assert main(["encode", "in", "out", "--effort", "fast", "--workers", "1", "--json"]) == 1
     printed = capsys.readouterr()
     assert json.loads(printed.out)["coded"] == 2
-    for name in ("cut.bin", "bad.ply", "nowhere", "circle"):
+    assert json.loads(printed.out)["copied"] == 3
+    for name in ("cut.bin", "bad.ply"):
+        assert sum(name in note for note in json.loads(printed.out)["notes"]) == 1
+    for name in ("nowhere", "circle"):
         assert sum(name in line for line in printed.err.splitlines()) == 1
     assert o3d_nir.encode_folder("in", "out", copy=["cut.*", "more/*.ply"], **QUICK).copied == 2
 
@@ -209,7 +215,7 @@ def test_a_second_run_redoes_only_what_changed(plant, scan, contents):
     assert run() == (1, 0, 2, 0)
     assert counts(o3d_nir.decode_folder("out", "back", workers=1)) == (1, 0, 2, 0)
     assert contents("back") == contents("in")
-    assert run(max_error=1) == (2, 0, 1, 0)
+    assert run(max_error=1, force=True) == (2, 0, 1, 0)
     assert run(max_error=1.0) == (0, 0, 3, 0)
 
 
@@ -255,9 +261,9 @@ def test_an_interrupted_archive_says_so_until_it_is_finished():
 
     with pytest.raises(KeyboardInterrupt):
         o3d_nir.encode_folder("in", "out", progress=interrupt, **QUICK)
-    assert "not finished" in o3d_nir.decode_folder("out", "back", workers=1).notes[0]
+    assert "not finished" in o3d_nir.decode_folder("out", "back", workers=1).failures[0]
     assert o3d_nir.encode_folder("in", "out", **QUICK).up_to_date == 1
-    assert not o3d_nir.decode_folder("out", "back", workers=1).notes
+    assert not o3d_nir.decode_folder("out", "back", workers=1).failures
 
 
 def test_a_folder_gets_one_grid_and_keeps_it(ball):
@@ -276,7 +282,7 @@ def test_a_folder_gets_one_grid_and_keeps_it(ball):
     again = o3d_nir.encode_folder("in", "out", quality=5, **QUICK)
     assert len(alone) == 3
     assert len({o3d_nir.info(path).grid for path in Path("out").glob("*.nir")}) == 1
-    assert counts(again) == (1, 0, 3, 1)
+    assert counts(again) == (1, 1, 3, 1)
     assert "too coarse" in again.failures[0]
 
 

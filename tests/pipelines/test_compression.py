@@ -116,7 +116,8 @@ def test_the_arguments_of_run_pipeline_py_are_understood():
 def test_run_inference_codes_a_huge_cloud_in_tiles():
     keys = {"tile_rows": 1000, "effort": "fast", "workers": 1}
     result = PointCloudCompression(MultiscaleGeometry(), **keys).run_inference(o3d_nir.read("scan.ply"))
-    assert result["stream"] == o3d_nir.encode("scan.ply", **keys) != o3d_nir.encode("scan.ply", effort="fast")
+    assert result["stream"] == o3d_nir.encode(o3d_nir.read("scan.ply"), **keys)
+    assert o3d_nir.info(result["stream"]).tiles > 1
     assert result["cloud"] == o3d_nir.read("scan.ply")
 
 

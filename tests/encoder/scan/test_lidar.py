@@ -21,7 +21,7 @@ def coded(cloud, **options):
     data = o3d_nir.encode(cloud, **{"effort": "fast", **options})
     assert o3d_nir.decode(data) == cloud
     chunk = Stream.from_bytes(data).chunks[0]
-    return 8 * len(data) / len(cloud), Plan.read(wire.Reader(chunk.payloads[-1]), cloud.dtypes, chunk.rows)
+    return 8 * len(data) / len(cloud), Plan.read(wire.Reader(chunk.payloads[0]), cloud.dtypes, chunk.rows)
 
 
 def corrected(cloud, twist):

@@ -12,11 +12,11 @@ from o3d_nir.files import PathLike, is_nir
 from o3d_nir.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from o3d_nir.bitstream.info import Info
-    from o3d_nir.jobs.batch import FolderSummary
-    from o3d_nir.jobs.decoding import Restored
-    from o3d_nir.jobs.summary import Summary
-    from o3d_nir.jobs.verifying import Verified
+    from o3d_nir.batch.runner import FolderSummary
+    from o3d_nir.batch.verifying import Verified
+    from o3d_nir.decoder.files import Restored
+    from o3d_nir.decoder.info import Info
+    from o3d_nir.encoder.summary import Summary
     from o3d_nir.metrics.fields import FullComparison
 
 
@@ -33,7 +33,7 @@ def read(path: PathLike, *, points_only: bool = False, columns: Sequence[str] | 
 
 def write(path: PathLike, cloud: Any, *, force: bool = False) -> None:
     """Write a cloud in the format that the suffix names. Only `force` replaces a file."""
-    from o3d_nir.jobs.decoding import write_cloud
+    from o3d_nir.decoder.files import write_cloud
 
     write_cloud(Path(path), _as_cloud(cloud), force, cloud if isinstance(cloud, str | os.PathLike) else None)
 
@@ -53,8 +53,8 @@ def encode(
     Dask's `scheduler`.
     """
     from o3d_nir.config import load_options
-    from o3d_nir.jobs.encoding import encode_into, open_input
-    from o3d_nir.jobs.workers import start_workers
+    from o3d_nir.encoder.files import encode_into, open_input
+    from o3d_nir.workers import start_workers
 
     checked, file = load_options(**options), io.BytesIO()
     source = cloud if isinstance(cloud, str | os.PathLike) else _as_cloud(cloud)
@@ -74,11 +74,11 @@ def decode(
     `box` is the lowest corner and the highest, with z or without. At `level` L, a point stands for a cube of
     2^L voxels a side. `fields` names those to keep beside x, y and z.
     """
-    from o3d_nir.bitstream.index import open_index
-    from o3d_nir.bitstream.request import Request
+    from o3d_nir.decoder.opening import open_stream
+    from o3d_nir.decoder.request import Request
 
     request = Request.of(box, level, fields)
-    with open_index(stream) as index:
+    with open_stream(stream) as index:
         return request.decode_all(index)
 
 
@@ -95,8 +95,8 @@ def encode_file(
 ) -> Summary:
     """`o3d-nir encode` for a file of any size. `options` are as for `encode`."""
     from o3d_nir.config import load_options
-    from o3d_nir.jobs.encoding import encode_path
-    from o3d_nir.jobs.workers import start_workers
+    from o3d_nir.encoder.files import encode_path
+    from o3d_nir.workers import start_workers
 
     checked = load_options(**options)
     with start_workers(workers, scheduler) as pool:
@@ -117,10 +117,10 @@ def decode_file(
 
     With no `target`, the file gets its original's name. An archive's streams are merged into one file.
     """
-    from o3d_nir.bitstream.request import Request
-    from o3d_nir.jobs.decoding import decode_path
-    from o3d_nir.jobs.merging import merge_folder
-    from o3d_nir.jobs.workers import start_workers
+    from o3d_nir.batch.merging import merge_folder
+    from o3d_nir.decoder.files import decode_path
+    from o3d_nir.decoder.request import Request
+    from o3d_nir.workers import start_workers
 
     request = Request.of(**part)
     with start_workers(workers, scheduler) as pool:
@@ -145,9 +145,9 @@ def encode_folder(
 
     A file that fails stops no other, and is named in the result's `failures`.
     """
+    from o3d_nir.batch import folders
     from o3d_nir.config import load_options
-    from o3d_nir.jobs import folders
-    from o3d_nir.jobs.workers import start_workers
+    from o3d_nir.workers import start_workers
 
     how = folders.Archiving(
         load_options(**options), points_only, [copy] if isinstance(copy, str) else copy, force
@@ -167,9 +167,9 @@ def decode_folder(
     **part: Any,
 ) -> FolderSummary:
     """The tree that `encode_folder` was given. `part` is as for `decode_file`."""
-    from o3d_nir.bitstream.request import Request
-    from o3d_nir.jobs import folders
-    from o3d_nir.jobs.workers import start_workers
+    from o3d_nir.batch import folders
+    from o3d_nir.decoder.request import Request
+    from o3d_nir.workers import start_workers
 
     request = Request.of(**part)
     with start_workers(workers, scheduler) as pool:
@@ -190,8 +190,8 @@ def verify(
     With the `original` file or folder, check its bytes too, or for a lossy stream the losses that it
     declares.
     """
-    from o3d_nir.jobs.verifying import verify_path
-    from o3d_nir.jobs.workers import start_workers
+    from o3d_nir.batch.verifying import verify_path
+    from o3d_nir.workers import start_workers
 
     with start_workers(workers, scheduler) as pool:
         return verify_path(source, original, columns, progress, pool)
@@ -206,8 +206,8 @@ def preview(
     progress: Progress = silent,
 ) -> Cloud:
     """At most `rows` rows of a file of any size and format, from a coarse level where the file has one."""
-    from o3d_nir.jobs import decoding
-    from o3d_nir.jobs.workers import start_workers
+    from o3d_nir.decoder import files as decoding
+    from o3d_nir.workers import start_workers
 
     with start_workers(workers) as pool:
         return decoding.preview(path, rows, points_only, progress, pool)
@@ -215,14 +215,14 @@ def preview(
 
 def count_rows(path: PathLike) -> int:
     """The rows in a file of any size and format."""
-    from o3d_nir.jobs import decoding
+    from o3d_nir.decoder import files as decoding
 
     return decoding.count_rows(path)
 
 
 def info(stream: bytes | PathLike) -> Info:
     """What a .nir stream holds, without decoding it."""
-    from o3d_nir.bitstream.info import describe
+    from o3d_nir.decoder.info import describe
 
     return describe(stream)
 

@@ -1,10 +1,12 @@
-"""What this process may use of its machine, which in a container is less than the machine has."""
+"""What this process may use of its machine: memory, a cache folder and threads."""
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -74,3 +76,20 @@ def _cgroups(root: Path) -> Iterator[tuple[int, int]]:
                 counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
                 used = int((folder / use).read_text()) - int(counts.get(reclaimable, 0))
                 yield int((folder / limit).read_text()), used
+
+
+def parallel_map[T](
+    function: Callable[..., T], *arguments: Iterable[Any], on_exit: Callable[[], None] = lambda: None
+) -> list[T]:
+    """`list(map(function, *arguments))` on NUMBA_NUM_THREADS threads, by default one a core.
+
+    `on_exit` runs before the threads are joined, so that it can tell long calls to stop after Ctrl-C.
+    """
+    import numba
+
+    pool = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    try:
+        return list(pool.map(function, *arguments))
+    finally:
+        on_exit()
+        pool.shutdown(cancel_futures=True)

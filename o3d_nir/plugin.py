@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
-from o3d_nir.bitstream.interface import Box, ColorDecoder, GeometryDecoder, ModelId
+from o3d_nir.bitstream.boxes import Box, ModelId
 from o3d_nir.cloud import Array
-from o3d_nir.encoder.interface import UNIT_PITCH, Coded, Job, Part, Pitch
+from o3d_nir.codecs.base import UNIT_PITCH, Coded, ColorDecoder, GeometryDecoder, Job, Part, Pitch
 
 __all__ = ["Box", "Coded", "ColorModel", "GeometryModel", "Job", "Part"]
 

@@ -12,16 +12,16 @@ import torch
 from torch import Tensor, nn
 
 import o3d_nir
-from o3d_nir.bitstream.coordinate.cubes import cubes_of, inside_cube
-from o3d_nir.bitstream.coordinate.geometry import OccupancyField
-from o3d_nir.bitstream.coordinate.program import UNIT
-from o3d_nir.bitstream.interface import Box
+from o3d_nir.bitstream.boxes import Box
 from o3d_nir.cloud import Array
-from o3d_nir.encoder.coordinate import joined
-from o3d_nir.encoder.coordinate_geometry import NIRGeometryEncoder
-from o3d_nir.encoder.interface import Job, Part
-from o3d_nir.networks.coordinate import OccupancyNetwork
-from o3d_nir.networks.fitting import Runtime, Schedule, find_device, fit, one_thread
+from o3d_nir.codecs.base import Job, Part
+from o3d_nir.codecs.coordinate.cubes import cubes_of, inside_cube
+from o3d_nir.codecs.coordinate.encoder import joined
+from o3d_nir.codecs.coordinate.geometry import OccupancyField
+from o3d_nir.codecs.coordinate.geometry_encoder import NIRGeometryEncoder
+from o3d_nir.codecs.coordinate.networks import OccupancyNetwork
+from o3d_nir.codecs.coordinate.program import UNIT
+from o3d_nir.fitting.loop import Runtime, Schedule, find_device, fit, one_thread
 
 _PLAIN_BATCH = 4096
 _TIMED_CUBES = 2

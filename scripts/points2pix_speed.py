@@ -16,19 +16,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from o3d_nir import config
-from o3d_nir.networks.points2pix.boxes import close_ups, inside
-from o3d_nir.networks.points2pix.convolutions import Down, Up
-from o3d_nir.networks.points2pix.gan import (
+from o3d_nir.points2pix.experiment import Experiment
+from o3d_nir.points2pix.networks.boxes import close_ups, inside
+from o3d_nir.points2pix.networks.convolutions import Down, InstanceNorm, Up
+from o3d_nir.points2pix.networks.gan import (
     Batch,
     ConditionalGAN,
     Conditions,
     discriminator_loss,
     structure_loss,
 )
-from o3d_nir.networks.points2pix.layers import InstanceNorm
-from o3d_nir.networks.points2pix.pointnet import PooledMLP
-from o3d_nir.networks.points2pix.step import Trainer
-from o3d_nir.points2pix.experiment import Experiment
+from o3d_nir.points2pix.networks.pointnet import PooledMLP
+from o3d_nir.points2pix.networks.step import Trainer
 
 
 class Plain:

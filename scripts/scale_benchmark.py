@@ -24,7 +24,7 @@ import o3d_nir
 from o3d_nir import formats
 from o3d_nir.bench.process import Cost, run_command
 from o3d_nir.cloud import Cloud, bits
-from o3d_nir.demo.sample import knot
+from o3d_nir.demo import knot
 
 _BOXES = 5
 

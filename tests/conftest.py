@@ -7,7 +7,7 @@ import pytest
 
 import o3d_nir
 from o3d_nir.cli import main
-from o3d_nir.demo.sample import knot
+from o3d_nir.demo import knot
 
 pytest_plugins = ["manual", "stock"]
 

@@ -2,9 +2,9 @@ from dataclasses import dataclass, replace
 
 import pytest
 
+from o3d_nir.codecs.multiscale.geometry_encoder import MultiscaleGeometryEncoder
+from o3d_nir.codecs.registry import ENCODERS
 from o3d_nir.config import config_names, load_options, parse_overrides
-from o3d_nir.encoder.interface import ENCODERS
-from o3d_nir.encoder.multiscale_geometry import MultiscaleGeometryEncoder
 from o3d_nir.encoder.options import Options
 from o3d_nir.errors import UsageError
 

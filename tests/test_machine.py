@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from o3d_nir import machine
-from o3d_nir.jobs.workers import IN_PROCESS, start_workers
+from o3d_nir.workers import IN_PROCESS, start_workers
 
 MIB = 1 << 20
 

@@ -11,19 +11,19 @@ from pathlib import Path
 import numpy as np
 
 from o3d_nir.bench.plots import sheet
-from o3d_nir.bitstream.coordinate.geometry import GeometryModel
+from o3d_nir.bitstream.boxes import Box
 from o3d_nir.bitstream.grid import in_range, voxels_of
-from o3d_nir.bitstream.interface import Box
 from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
-from o3d_nir.encoder.coordinate_color import NIRAttributeEncoder
-from o3d_nir.encoder.coordinate_geometry import NIRGeometryEncoder, cube_payloads
-from o3d_nir.encoder.coordinate_threshold import to_tau
-from o3d_nir.encoder.grids import suited_grid
-from o3d_nir.encoder.interface import Job, Part
-from o3d_nir.encoder.voxels import Groups
+from o3d_nir.codecs.base import Job, Part
+from o3d_nir.codecs.coordinate.color_encoder import NIRAttributeEncoder
+from o3d_nir.codecs.coordinate.geometry import CoordinateGeometry
+from o3d_nir.codecs.coordinate.geometry_encoder import NIRGeometryEncoder, cube_payloads
+from o3d_nir.codecs.coordinate.threshold import to_tau
+from o3d_nir.encoder.partition import Groups
 from o3d_nir.errors import InputError
 from o3d_nir.metrics import compare
 from o3d_nir.progress import Progress, silent
+from o3d_nir.spatial.grids import suited_grid
 
 FREQUENCIES = (0, 3, 6, 12)
 BETAS = {"β = ζ": 0.0, "β = 0.1": 0.1, "β = 0.5": 0.5}
@@ -117,7 +117,7 @@ def _color_point(encoder: NIRAttributeEncoder, part: Part, colors: Array, job: J
 def _geometry_points(encoder: NIRGeometryEncoder, curve: str, part: Part, job: Job) -> Iterator[Point]:
     field = encoder.fit([part], job)
     best, candidates = encoder.choose_threshold(field, [part], job.progress)
-    size = len(GeometryModel(field, best).to_bytes()) + len(cube_payloads([part], field.cube_bits)[0])
+    size = len(CoordinateGeometry(field, best).to_bytes()) + len(cube_payloads([part], field.cube_bits)[0])
     bpp = 8 * size / len(part.voxels)
 
     def point(study: str, curve: str, threshold: int) -> Point:

@@ -15,7 +15,7 @@ from o3d_nir.bench.results import OURS
 from o3d_nir.bench.tasks import EXACT_GEOMETRY, LOSSY_COLOR, Task
 from o3d_nir.cloud import AXES, CHANNELS
 from o3d_nir.config import load_options
-from o3d_nir.encoder.models import codes_exactly
+from o3d_nir.encoder.codecs import codes_exactly
 
 # The task alone says what may be lost, whatever a config asks for.
 _NO_LOSS = {

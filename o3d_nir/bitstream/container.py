@@ -14,9 +14,9 @@ from typing import BinaryIO, Self
 
 import numpy as np
 
-from o3d_nir.bitstream import wire
+from o3d_nir import wire
+from o3d_nir.bitstream.boxes import MAX_EXTENT, Box, ModelId, Task
 from o3d_nir.bitstream.grid import MAX_VOXEL, UNIT_GRID, Grid, Scale
-from o3d_nir.bitstream.interface import MAX_EXTENT, Box, ModelId, Task, check_known
 from o3d_nir.bitstream.order import LISTED, STORED, read_order
 from o3d_nir.cloud import AXES, CHANNELS, DTYPES, Array, Cloud, Scaling, Source
 from o3d_nir.errors import StreamError
@@ -300,8 +300,6 @@ def _read_section(head: wire.Reader) -> Section:
     section = Section(task, ModelId(head.text(), head.uint()), head.blob(), bool(skippable))
     if skippable:
         wire.require(task >= len(Task), "it marks a part of its table as skippable")
-    else:
-        check_known(task, section.model, section.shared)
     return section
 
 

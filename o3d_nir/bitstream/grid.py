@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from o3d_nir.bitstream import wire
+from o3d_nir import wire
 from o3d_nir.cloud import AXES, Array, Cloud
 
 MAX_VOXEL = 1 << 44

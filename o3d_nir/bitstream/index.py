@@ -16,10 +16,11 @@ from typing import BinaryIO, NamedTuple, Self, cast
 
 import numpy as np
 
-from o3d_nir.bitstream import container, weave, wire
+from o3d_nir import wire
+from o3d_nir.bitstream import container, weave
+from o3d_nir.bitstream.boxes import BOUNDS, Extension
 from o3d_nir.bitstream.container import MAX_CHUNK_ROWS, Entry, Header, Section, Stream
 from o3d_nir.bitstream.grid import Scale
-from o3d_nir.bitstream.interface import BOUNDS, Extension
 from o3d_nir.bitstream.order import read_order
 from o3d_nir.bitstream.replica import section as replicas
 from o3d_nir.bitstream.replica.files import Original, Replica

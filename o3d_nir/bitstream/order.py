@@ -4,7 +4,7 @@ from itertools import permutations
 
 import numpy as np
 
-from o3d_nir.bitstream import wire
+from o3d_nir import wire
 from o3d_nir.cloud import Array
 
 STORED, LISTED = 0, 1

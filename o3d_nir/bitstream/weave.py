@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from o3d_nir.bitstream import wire
+from o3d_nir import wire
 from o3d_nir.bitstream.container import Chunk, checksum
 from o3d_nir.cloud import Array, Cloud
 

@@ -7,7 +7,7 @@ from typing import get_args
 from o3d_nir import extras
 from o3d_nir.cli import arguments
 from o3d_nir.cli.bench import make_folder, qualities
-from o3d_nir.encoder.interface import Effort
+from o3d_nir.codecs.base import Effort
 from o3d_nir.errors import InputError, UsageError
 from o3d_nir.files import check_output
 
@@ -52,10 +52,10 @@ def run(args: Namespace) -> None:
     from o3d_nir.bench.ablation import Point, ablate, plot
     from o3d_nir.bench.results import write_csv
     from o3d_nir.cli.waiting import progress_bars
+    from o3d_nir.codecs.base import Job
+    from o3d_nir.codecs.coordinate.color_encoder import NIRAttributeEncoder
+    from o3d_nir.codecs.coordinate.geometry_encoder import NIRGeometryEncoder
     from o3d_nir.config import load_options, parse_overrides
-    from o3d_nir.encoder.coordinate_color import NIRAttributeEncoder
-    from o3d_nir.encoder.coordinate_geometry import NIRGeometryEncoder
-    from o3d_nir.encoder.interface import Job
 
     given = {"device": args.device} if args.device else {}
     rates = [load_options(args.config, parse_overrides(args.set), quality=q, **given) for q in args.qualities]

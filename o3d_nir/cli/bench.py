@@ -12,7 +12,7 @@ from o3d_nir.bench.results import Result, write_csv
 from o3d_nir.bench.tasks import METRICS, TASKS
 from o3d_nir.cli import arguments
 from o3d_nir.cli.output import say, show_table
-from o3d_nir.encoder.interface import Effort
+from o3d_nir.codecs.base import Effort
 from o3d_nir.errors import InputError, UsageError
 from o3d_nir.files import reporting
 

@@ -28,11 +28,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from o3d_nir.cli.waiting import progress_bars
-    from o3d_nir.demo.sample import knot
+    from o3d_nir.demo import knot
     from o3d_nir.encoder.encode import encode_cloud
     from o3d_nir.encoder.options import Options
     from o3d_nir.metrics import compare
-    from o3d_nir.viewer.picture import Painter, Panel, save, sheet
+    from o3d_nir.viewer.picture import Panel, Renderer, save, sheet
     from o3d_nir.viewer.scene import COLORS, compose
 
     source, picture = args.folder / "knot.ply", args.folder / "knot.png"
@@ -64,7 +64,7 @@ def run(args: Namespace) -> None:
             captions.append(f"{size:,} bytes, {ratio:,.0f} times smaller than the PLY")
     show_table(rows, left=1)
     scene = compose(clouds, "y", errors=False)
-    painter = Painter(scene, 560)
+    painter = Renderer(scene, 560)
     panels = [
         Panel(painter.paint(layer, COLORS), layer.name, caption)
         for layer, caption in zip(scene.layers, captions, strict=True)

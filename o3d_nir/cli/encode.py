@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 from o3d_nir.api import encode_file, encode_folder
 from o3d_nir.cli import arguments, facts
-from o3d_nir.encoder.interface import Effort
+from o3d_nir.codecs.base import Effort
 from o3d_nir.errors import UsageError
 from o3d_nir.files import check_output, is_nir
 

@@ -9,11 +9,11 @@ from o3d_nir.cli.output import say, show_facts, show_json
 from o3d_nir.errors import InputError
 
 if TYPE_CHECKING:
-    from o3d_nir.bitstream.info import Info
-    from o3d_nir.jobs.batch import FolderSummary
-    from o3d_nir.jobs.decoding import Restored
-    from o3d_nir.jobs.summary import Summary
-    from o3d_nir.jobs.verifying import Verified
+    from o3d_nir.batch.runner import FolderSummary
+    from o3d_nir.batch.verifying import Verified
+    from o3d_nir.decoder.files import Restored
+    from o3d_nir.decoder.info import Info
+    from o3d_nir.encoder.summary import Summary
     from o3d_nir.metrics import Comparison
     from o3d_nir.metrics.fields import FullComparison
 
@@ -112,6 +112,7 @@ def of_stream(info: Info) -> Facts:
     yield "scale", f"{scale}, offset {offset}" if info.scaling else "none"
     yield "CRS", info.crs or "none"
     yield "fields", ", ".join(f"{name} ({dtype})" for name, dtype in info.fields.items())
+    yield "route", info.route
     yield "grid", "none" if info.grid is None else str(info.grid)
     yield "order", info.order
     yield "models", ", ".join(info.models) or "none"

@@ -11,7 +11,7 @@ from o3d_nir.cli.output import say, show_facts, show_json, show_table
 from o3d_nir.errors import InputError, StreamError
 
 if TYPE_CHECKING:
-    from o3d_nir.bitstream.info import Info
+    from o3d_nir.decoder.info import Info
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -38,7 +38,7 @@ def run(args: Namespace) -> None:
 
 
 def _streams(paths: Sequence[Path]) -> Iterator[Path]:
-    from o3d_nir.jobs.archive import Archive
+    from o3d_nir.batch.archive import Archive
 
     for path in paths:
         if not path.is_dir():

@@ -25,8 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from o3d_nir import config
-    from o3d_nir.cli.logs import printing_logs
-    from o3d_nir.cli.waiting import progress_bars
+    from o3d_nir.cli.waiting import printing_logs, progress_bars
     from o3d_nir.points2pix.checkpoints import SUFFIX, Checkpoint, latest
     from o3d_nir.points2pix.evaluation import evaluate
     from o3d_nir.points2pix.experiment import Experiment

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from o3d_nir.cli import arguments
-from o3d_nir.cli.logs import printing_logs
+from o3d_nir.cli.waiting import printing_logs
 from o3d_nir.errors import NirError, UsageError
 from o3d_nir.files import dataset_folder
 
@@ -117,8 +117,8 @@ def run(args: Namespace) -> None:
 
 def _prepare_stock(kind: str, cls: type, keys: dict[str, Any]) -> None:
     """Make the checks that Open3D-ML's own classes leave out."""
+    from o3d_nir.fitting.loop import find_device
     from o3d_nir.host.stock import checked_keys
-    from o3d_nir.networks.fitting import find_device
 
     if "max_epochs" in keys:  # the script sets this key, and no pipeline of the host's reads it
         keys["max_epoch"] = keys.pop("max_epochs")

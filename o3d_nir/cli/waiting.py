@@ -1,5 +1,6 @@
 """Tells the user why a command is taking its time."""
 
+import logging
 import sys
 import time
 from collections.abc import Iterator
@@ -60,3 +61,21 @@ def progress_bars() -> Iterator[Progress]:
 
     with bars:
         yield report
+
+
+_OURS_OR_HOSTS = ("o3d_nir", "open3d", "ml3d")
+
+
+@contextmanager
+def printing_logs() -> Iterator[None]:
+    """Entered inside the bars' context, so that the lines appear above them."""
+    root, handler = logging.getLogger(), logging.StreamHandler(sys.stdout)
+    handler.addFilter(lambda record: record.levelno > logging.INFO or record.name.startswith(_OURS_OR_HOSTS))
+    level = root.level
+    root.addHandler(handler)
+    root.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        root.removeHandler(handler)
+        root.setLevel(level)

@@ -12,10 +12,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from o3d_nir import extras
-from o3d_nir.bitstream import plugins
+from o3d_nir.codecs import plugins
+from o3d_nir.codecs.registry import ENCODERS
 from o3d_nir.config.reading import Keys, Section, check_keys, mapping, read_config, set_key
 from o3d_nir.config.schema import build, convert
-from o3d_nir.encoder.interface import ENCODERS
 from o3d_nir.encoder.options import Options
 from o3d_nir.errors import UsageError
 

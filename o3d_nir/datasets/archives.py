@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from o3d_nir import api
-from o3d_nir.bitstream.index import open_index
+from o3d_nir.batch.manifest import digest_of_text
 from o3d_nir.cloud import AXES, Array, Cloud
 from o3d_nir.convert import local_origin
+from o3d_nir.decoder.opening import open_stream
 from o3d_nir.errors import InputError
 from o3d_nir.files import dataset_folder
 from o3d_nir.formats.columns import LABEL
 from o3d_nir.host import registry as host
 from o3d_nir.host.stock import checked_keys, is_stock
-from o3d_nir.jobs.journal import digest_of_text
 from o3d_nir.samples import Sample
 
 _NIR = ".nir"
@@ -142,7 +142,7 @@ class Semantic3DArchive(_Archive, host.Semantic3D):
         self.all_files = self._scans("*.txt")
         self.train_files, self.val_files, self.test_files = [], [], []
         for path in self.all_files:
-            with open_index(path + _NIR) as index:
+            with open_stream(path + _NIR) as index:
                 labelled = LABEL in index.header.dtypes
             if not labelled:
                 self.test_files.append(path)

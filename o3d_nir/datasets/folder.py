@@ -8,14 +8,14 @@ from typing import Any, Literal
 import numpy as np
 
 from o3d_nir import api, formats
+from o3d_nir.batch import manifest
+from o3d_nir.batch.survey import Tree, is_cloud
 from o3d_nir.config import build, check_keys
 from o3d_nir.datasets.scans import RESULT_FOLDER, result_folder, without_nir
 from o3d_nir.errors import InputError, UsageError
 from o3d_nir.files import atomic_output, dataset_folder, is_nir
 from o3d_nir.formats.columns import LABEL
 from o3d_nir.host.registry import BaseDataset, BaseDatasetSplit, register
-from o3d_nir.jobs import journal
-from o3d_nir.jobs.survey import Tree, is_cloud
 from o3d_nir.samples import Sample, to_sample
 
 log = logging.getLogger(__name__)
@@ -120,13 +120,13 @@ def _find_clouds(folder: Path, pattern: str) -> list[Path]:
     """Those that `o3d-nir encode` would take. Beside them, .nir files are results rather than clouds."""
     if not PurePath(pattern).parts or PurePath(pattern).anchor:
         raise UsageError(f"dataset.pattern must be relative to the folder, such as '*.ply', not {pattern!r}")
-    tree = Tree.of(folder, folder / journal.NAME)
+    tree = Tree.of(folder, folder / manifest.NAME)
     for failure in tree.failures:
         log.warning("%s", failure)
     names = (name for name in map(PurePath, tree.files) if _matches(name, pattern))
     paths = [folder / name for name in names if not any(part.startswith(".") for part in name.parts)]
     streams = list(filter(is_nir, paths))
-    if streams and journal.NAME in tree.files:
+    if streams and manifest.NAME in tree.files:
         return streams
     clouds = list(filter(is_cloud, paths))
     if not (clouds or streams):

@@ -6,10 +6,10 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from o3d_nir import api
+from o3d_nir.batch.survey import is_huge_file
 from o3d_nir.cloud import Cloud
 from o3d_nir.errors import InputError
 from o3d_nir.files import is_nir
-from o3d_nir.jobs.survey import is_huge_file
 from o3d_nir.samples import from_sample
 
 RESULT_FOLDER = "./test"

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from o3d_nir.bitstream.boxes import Task
 from o3d_nir.bitstream.container import Header, Loss, Section
 from o3d_nir.bitstream.grid import voxels_of
-from o3d_nir.bitstream.interface import Task
-from o3d_nir.bitstream.multiscale import color, geometry
-from o3d_nir.bitstream.multiscale.colorspace import LEVEL
-from o3d_nir.bitstream.multiscale.upsampling import VOXEL
 from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
-from o3d_nir.encoder.grids import voxel_side
-from o3d_nir.metrics.cells import Cells
+from o3d_nir.codecs.multiscale import color, geometry
+from o3d_nir.codecs.multiscale.colorspace import LEVEL
+from o3d_nir.codecs.multiscale.upsampling import VOXEL
+from o3d_nir.metrics.cells import CellIndex
 from o3d_nir.metrics.markers import measured, random_rows
 from o3d_nir.metrics.matching import finite_rows
+from o3d_nir.spatial.grids import voxel_side
 
 _SAMPLE, _LEAST_SAMPLE = 512, 32
 _DROPPED_SHARE = 0.25
@@ -96,7 +96,7 @@ def _allowed_move(sample: Cloud, header: Header, shape: Section | None) -> tuple
         return 0.0, 0.0
     if header.max_error:
         return header.max_error * (1 + 1e-9), 0.0
-    pitch = geometry.GeometryModel.from_bytes(shape.shared).pitch / VOXEL if shape else 1
+    pitch = geometry.GeometryParameters.from_bytes(shape.shared).pitch / VOXEL if shape else 1
     floats = [sample[axis] for axis in AXES if sample[axis].dtype.kind == "f"]
     rounding = max((float(np.finfo(c.dtype).eps * np.abs(c).max()) for c in floats), default=0)
     reach = math.sqrt(3) * ((math.ceil(pitch) + 1) * voxel_side(sample, header.grid) + rounding)
@@ -104,13 +104,13 @@ def _allowed_move(sample: Cloud, header: Header, shape: Section | None) -> tuple
 
 
 def _nearest(queries: Array, targets: Array, reach: float) -> tuple[Array, Array]:
-    """As `Cells.nearest`, but a query has its distance however many targets are equally near."""
+    """As `CellIndex.nearest`, but a query has its distance however many targets are equally near."""
     rows = np.arange(len(targets))
     if not (usable := finite_rows(targets, 1e30)).all():
         rows, targets = rows[usable], targets[usable]
     if not len(targets):
         return np.full(len(queries), np.nan), np.empty((2, 0), np.int64)
-    cells = Cells.of(targets, reach)
+    cells = CellIndex.of(targets, reach)
     distances, (query, target) = cells.nearest(queries, True, len(targets))
     unpaired = np.isnan(distances)
     distances[unpaired] = cells.nearest(queries[unpaired], False, len(targets))[0]
@@ -126,7 +126,7 @@ def _color_errors(before: Cloud, after: Cloud, header: Header, paint: Section | 
     errors = np.abs(_colors(after) / level - wanted).clip(max=255).mean(axis=0)
     allowed = np.zeros(3)
     if header.losses & (Loss.COLOR | Loss.GEOMETRY):
-        step = max(color.ColorModel.from_bytes(paint.shared).steps) / LEVEL if paint else 0
+        step = max(color.ColorParameters.from_bytes(paint.shared).steps) / LEVEL if paint else 0
         allowed += step + _ROUNDING
     if Loss.GEOMETRY in header.losses:
         # A moved point takes its neighbours' colour, which at worst is unrelated to its own.

@@ -1,26 +1,27 @@
 """From a cloud and the user's options to a checked stream."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from o3d_nir import formats
-from o3d_nir.bitstream.container import MAX_SOURCE_BYTES, Loss, Stream
-from o3d_nir.bitstream.decoder import MAX_TABLE_BYTES, decode
-from o3d_nir.bitstream.info import describe
-from o3d_nir.bitstream.interface import Task
+from o3d_nir.bitstream.boxes import Task
+from o3d_nir.bitstream.container import MAX_SOURCE_BYTES, Loss
 from o3d_nir.cloud import AXES, CHANNELS, Cloud
+from o3d_nir.codecs.base import Job
+from o3d_nir.codecs.scan.sensor import is_sweep
+from o3d_nir.decoder.decode import MAX_TABLE_BYTES, decode
+from o3d_nir.decoder.info import describe
+from o3d_nir.encoder.assembly import Draft
 from o3d_nir.encoder.check import crushing_choices, unexplained_errors
-from o3d_nir.encoder.exact import exact_stream, exact_within
-from o3d_nir.encoder.grids import looks_like_degrees
-from o3d_nir.encoder.interface import Job
-from o3d_nir.encoder.lossy import EXACT_SUFFICED, lossy_stream
-from o3d_nir.encoder.models import Models
+from o3d_nir.encoder.codecs import Codecs, Shared
 from o3d_nir.encoder.options import Options
+from o3d_nir.encoder.plan import Plan, Route, exact_plans, lossy_plans
 from o3d_nir.encoder.prepared import Prepared
-from o3d_nir.encoder.scan.sensor import is_sweep
+from o3d_nir.encoder.rate import fit_budget
 from o3d_nir.encoder.sorting import order_note
+from o3d_nir.encoder.trials import exact_within, is_plainly_smaller, smallest
 from o3d_nir.errors import InputError, NirError, StreamError
 from o3d_nir.progress import Progress, silent
+from o3d_nir.spatial.grids import looks_like_degrees
 
 
 @dataclass(frozen=True)
@@ -31,43 +32,60 @@ class Encoded:
     for the user, such as the grid that was chosen and the price of the rows' order.
     """
 
-    data: bytes
+    draft: Draft
+    plan: Plan
     decoded: Cloud
     dropped: int
     notes: tuple[str, ...]
 
+    @property
+    def data(self) -> bytes:
+        return self.draft.data
+
 
 def encode_cloud(
-    cloud: Cloud,
-    options: Options,
-    progress: Progress = silent,
-    adapt: Callable[[Models], Models] = lambda models: models,
+    cloud: Cloud, options: Options, progress: Progress = silent, shared: Shared | None = None
 ) -> Encoded:
-    """Apply the losses that the options name, code the rest exactly, and decode the result as a check.
+    """Plan, fit and code, and decode the result as a check.
 
-    With `adapt`, a tile of a larger cloud takes the networks that all tiles share.
+    A tile takes the parameters that all have `shared`.
     """
     _check_limits(cloud, options)
     prepared = Prepared.of(cloud, options)
     job = Job(None, options.effort, options.device, options.seed, progress)
-    exact_models = adapt(Models.of(options))
-    lossy_models = adapt(Models.of(options, options.lossy_geometry, options.lossy_color))
     budget = int(options.bpp * len(cloud) / 8) if options.bpp else 0
 
-    data, notes = lossy_stream(prepared, options, lossy_models, job, budget)
-    if data is None:
-        data = exact_stream(prepared, exact_models, job)
-    elif exact := exact_within(prepared, exact_models, job, max(len(data), budget)):
-        data, notes = exact, (EXACT_SUFFICED,)
-    if options.bpp and len(cloud) and len(data) > budget:
-        raise InputError(_too_few_bits(prepared.cloud, data, len(cloud)))
-    if options.voxel_size and is_sweep(cloud):
-        notes += ("A grid breaks a lidar's rings, so --max-error or even exact coding may be smaller.",)
+    plan, draft = _smallest_allowed(prepared, options, job, budget, shared)
+    if options.bpp and len(cloud) and draft.size > budget:
+        raise InputError(_too_few_bits(prepared.cloud, draft.data, len(cloud)))
 
     progress("checking", 0, 1)
-    decoded = _check(data, prepared, options)
+    decoded = _check(draft, prepared, options)
     progress("checking", 1, 1)
-    return Encoded(data, decoded, prepared.dropped, (*notes, *order_note(data, decoded)))
+    notes = [*plan.notes, *order_note(draft.stream, draft.size, decoded)]
+    if options.voxel_size and is_sweep(cloud):
+        notes.append("A grid breaks a lidar's rings, so --max-error or even exact coding may be smaller.")
+    return Encoded(draft, plan, decoded, prepared.dropped, tuple(notes))
+
+
+def _smallest_allowed(
+    prepared: Prepared, options: Options, job: Job, budget: int, shared: Shared | None
+) -> tuple[Plan, Draft]:
+    """With the losses that were asked for, unless exact coding is no larger."""
+    exact = Codecs.of(options, False, shared)
+    plans = lossy_plans(prepared, options, Codecs.of(options, True, shared))
+    if not plans:
+        return smallest(exact_plans(prepared, exact), job)
+    # On a voxelised surface a coarser grid makes repeated points, which cost more than it saves.
+    if options.max_error and is_plainly_smaller(prepared, plans[0].prepared):
+        plan, draft = smallest(exact_plans(prepared, exact), job)
+    else:
+        lossy = fit_budget(plans[0], job, budget) if options.bpp else smallest(plans, job)
+        loses_more = lossy[0].route == Route.RESAMPLED or lossy[0].color_quality or options.max_error
+        if not (loses_more and (found := exact_within(prepared, exact, job, max(lossy[1].size, budget)))):
+            return lossy
+        plan, draft = found
+    return replace(plan, notes=("Exact coding was small enough, so it was used.",)), draft
 
 
 def _check_limits(cloud: Cloud, options: Options) -> None:
@@ -85,7 +103,7 @@ def _check_limits(cloud: Cloud, options: Options) -> None:
                 f"x and y look like degrees and z does not, {harm} (if they are not, move it to the origin)"
             )
     if options.device != "cpu":
-        from o3d_nir.networks.fitting import find_device
+        from o3d_nir.fitting.loop import find_device
 
         find_device(options.device)
 
@@ -99,17 +117,16 @@ def _too_few_bits(cloud: Cloud, smallest: bytes, rows_in: int) -> str:
     return f"{message}, of which {', '.join(others)} take {cost:.3f}; drop some with --fields"
 
 
-def _check(data: bytes, prepared: Prepared, options: Options) -> Cloud:
+def _check(draft: Draft, prepared: Prepared, options: Options) -> Cloud:
     """The decoder compares each chunk with its hash.
 
     An exact stream must also give back the very table, and a lossy one must come close to it.
     """
     try:
-        decoded = decode(data)
+        decoded = decode(draft.data)
     except StreamError as error:
         raise NirError(f"the encoder's own stream does not decode ({error}); please report this") from error
-    stream = Stream.from_bytes(data)
-    header = stream.header
+    stream, header = draft.stream, draft.stream.header
     if header.losses & (Loss.GEOMETRY | Loss.COLOR):
         own_grid = options.lossy_geometry and not (options.grid_size or options.voxel_size)
         own_grid = own_grid and any(section.task == Task.GEOMETRY for section in stream.sections)

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from o3d_nir import extras
-from o3d_nir.encoder.interface import ColorEncoder, Effort, GeometryEncoder
+from o3d_nir.codecs.base import EFFORTS, ColorEncoder, Effort, GeometryEncoder
 from o3d_nir.errors import UsageError
 
 _QUALITIES = ("quality", "geometry_quality", "color_quality")
@@ -21,6 +21,7 @@ class Options:
     `geometry` and `attribute` are the models; None stands for the multiscale ones.
     """
 
+    LABEL = "Options"
     columns: Sequence[str] | None = None
     any_order: bool = False
     fields: Sequence[str] | None = None
@@ -48,8 +49,8 @@ class Options:
                 _is_number(value) and 1e-9 <= value <= 1e15
             ):
                 raise UsageError(f"{_flag(name)} must be a number above 0, from 1e-9 to 1e15, not {value!r}")
-        if self.effort not in get_args(Effort):
-            raise UsageError(f"--effort must be fast, default or max, not {self.effort!r}")
+        if self.effort not in EFFORTS:
+            raise UsageError(f"--effort must be one of {', '.join(EFFORTS)}, not {self.effort!r}")
         if not isinstance(self.seed, int) or not 0 <= self.seed < 2**63:
             raise UsageError(f"--seed must be a whole number from 0, not {self.seed!r}")
         if self.tile_rows is not None and not (
@@ -61,8 +62,10 @@ class Options:
         for name in ("fields", "columns"):
             if isinstance(value := getattr(self, name), str):
                 raise UsageError(f"{name} must be a list of names, such as {value.split(',')}")
-        if self.effort == "max" or self.device != "cpu":
-            extras.require("torch", "--effort max" if self.effort == "max" else f"--device {self.device}")
+        if EFFORTS[self.effort].rounds > 1:
+            extras.require("torch", f"--effort {self.effort}")
+        if self.device != "cpu":
+            extras.require("torch", f"--device {self.device}")
         self._exclude("bpp", *_QUALITIES, "max_error")
         self._exclude("max_error", *_QUALITIES, "voxel_size")
         self._exclude("grid_size", "voxel_size", "max_error")
@@ -71,7 +74,7 @@ class Options:
     @property
     def notes(self) -> tuple[str, ...]:
         """What the summary says of these options, whatever the cloud."""
-        if self.effort == "fast" or extras.is_installed("torch"):
+        if not EFFORTS[self.effort].rounds or extras.is_installed("torch"):
             return ()
         return (
             f"No network was fitted. That saves 5 to 20% on large clouds: {extras.install_command('torch')}",
@@ -89,6 +92,11 @@ class Options:
     def lossy_geometry(self) -> bool:
         """Whether the geometry model may lose."""
         return bool(self.quality or self.geometry_quality or self.bpp)
+
+    @property
+    def needs_grid(self) -> bool:
+        """Whether the encoder must choose one."""
+        return self.lossy_geometry and not (self.voxel_size or self.grid_size)
 
     @property
     def lossy_color(self) -> bool:

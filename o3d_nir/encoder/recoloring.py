@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from o3d_nir.cloud import Array
-from o3d_nir.encoder.nearest import Nearest
+from o3d_nir.spatial.nearest import Nearest
 
 _ROUNDS = 4
 _FORWARD_WEIGHT = 0.25

@@ -3,13 +3,13 @@
 import numpy as np
 
 from o3d_nir.bitstream import order
+from o3d_nir.bitstream.boxes import Task
 from o3d_nir.bitstream.container import Loss, Stream
-from o3d_nir.bitstream.interface import Task
-from o3d_nir.bitstream.scan.model import series_sizes
 from o3d_nir.cloud import Array, Cloud
-from o3d_nir.encoder.gaps import mean_gap
-from o3d_nir.encoder.scan.layouts import LEAST_ROWS
-from o3d_nir.encoder.scan.sensor import is_sweep
+from o3d_nir.codecs.scan.layouts import LEAST_ROWS
+from o3d_nir.codecs.scan.model import series_sizes
+from o3d_nir.codecs.scan.sensor import is_sweep
+from o3d_nir.spatial.gaps import mean_gap
 
 _MORTON = order.ORDERS.index("Morton xyz")
 
@@ -30,9 +30,8 @@ def by_place(cloud: Cloud) -> tuple[Array, float]:
     return rows, 2 * (given - curved)
 
 
-def order_note(data: bytes, cloud: Cloud) -> list[str]:
+def order_note(stream: Stream, size: int, cloud: Cloud) -> list[str]:
     """A hint, if keeping the order takes over a tenth of the stream, which decodes to `cloud`."""
-    stream = Stream.from_bytes(data)
     tasks = [section.task for section in stream.sections]
     if Loss.ROW_ORDER in stream.header.losses or len(cloud) < LEAST_ROWS:
         return []
@@ -45,7 +44,7 @@ def order_note(data: bytes, cloud: Cloud) -> list[str]:
         return []
     else:
         cost = by_place(cloud)[1] * len(cloud) / 8
-    share = min(cost / len(data), 0.99)
+    share = min(cost / size, 0.99)
     return (
         [f"The rows' order takes about {share:.0%} of this file; --any-order saves that."]
         if share > 0.1

@@ -21,7 +21,7 @@ class DeclaredRows:
     start: int
     first: int
     count: int
-    finish: Callable[[rows.Reader], None]
+    finish: Callable[[rows.LineReader], None]
     tidy: Callable[[rows.Line], rows.Line] | None = None
     decimal_comma: bool = False  # learnt by `survey`
 

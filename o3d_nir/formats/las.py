@@ -16,7 +16,7 @@ from o3d_nir.errors import InputError, StreamError
 from o3d_nir.formats import columns, conventions, crs_text, laz
 from o3d_nir.formats.las_header import COMPRESSED, EXTRA_BYTES, LASZIP, Envelope
 from o3d_nir.formats.las_lattice import on_lattice
-from o3d_nir.formats.las_rows import Layout
+from o3d_nir.formats.las_rows import RowLayout
 from o3d_nir.formats.storage import Storage
 from o3d_nir.formats.table import Table, empty
 
@@ -41,7 +41,7 @@ class _Totals:
 def read(path: Path, points_only: bool) -> Table:
     with path.open("rb") as file:
         envelope = Envelope.read(file)
-        layout = Layout.of(envelope)
+        layout = RowLayout.of(envelope)
         scale, offset = envelope.header["scale"], envelope.header["offset"]
         if not (np.all(np.abs([scale, offset]) < 1e100) and scale.all()):
             raise InputError(f"its header's scale {scale.tolist()} or offset {offset.tolist()} is not usable")
@@ -68,7 +68,7 @@ def adopt(table: Table, name: str, crs: str) -> Table:
     # Only the older point formats may have GeoTIFF keys in place of WKT.
     if crs_text.geotiff_tags(crs) and table.head.fields.keys().isdisjoint(_MODERN_FIELDS):
         envelope = envelope.with_header(format=0)
-    envelope = envelope.with_header(row_size=Layout(envelope.point_format, []).dtype.itemsize)
+    envelope = envelope.with_header(row_size=RowLayout(envelope.point_format, []).dtype.itemsize)
     table = conventions.with_color_depth(table, np.uint16)
     return table.with_source(Source("las", b"".join(envelope.pack(0))))
 
@@ -80,7 +80,7 @@ def write(file: BinaryIO, table: Table, name: str) -> None:
     if not table.head.scaling:
         table = on_lattice(table)
     layout = original.fitted(table.head.fields, same_rows=table.rows == envelope.count)
-    if layout.descriptors != Layout.of(envelope, first_only=True).descriptors:
+    if layout.descriptors != RowLayout.of(envelope, first_only=True).descriptors:
         envelope = envelope.with_record(EXTRA_BYTES, layout.descriptors)
     envelope, totals = envelope.with_header(format=layout.point_format), _Totals()
     if name.endswith(".laz"):
@@ -124,7 +124,7 @@ def in_units(table: Table) -> Table:
 
 
 def _row_reader(
-    file: BinaryIO, envelope: Envelope, layout: Layout, points_only: bool
+    file: BinaryIO, envelope: Envelope, layout: RowLayout, points_only: bool
 ) -> tuple[Callable[[BinaryIO], Iterator[Array]], Storage]:
     """Checks the header's count. Gives what reads the rows from a file at its points, and their storage."""
     start, count, dtype = int(envelope.header["points_at"]), envelope.count, layout.dtype
@@ -144,18 +144,18 @@ def _row_reader(
     return lambda file: (block for (block,) in columns.read_records(file, [dtype], count)), storage
 
 
-def _unpack(source: Source, names: Collection[str] = ()) -> tuple[Envelope, Layout]:
+def _unpack(source: Source, names: Collection[str] = ()) -> tuple[Envelope, RowLayout]:
     """The layout is the one that describes most of these fields."""
     try:
         envelope = Envelope.read(io.BytesIO(source.data)).portable()
         # In a stream of 1.0.0, what a second record of extra bytes describes is plain bytes.
-        layouts = (Layout.of(envelope), Layout.of(envelope, first_only=True))
+        layouts = (RowLayout.of(envelope), RowLayout.of(envelope, first_only=True))
         return envelope, max(layouts, key=lambda layout: len(layout.slots.keys() & set(names)))
     except InputError as error:
         raise StreamError("the stream is damaged: its copy of the LAS header makes no sense") from error
 
 
-def _rows(piece: Cloud, layout: Layout, totals: _Totals) -> Array:
+def _rows(piece: Cloud, layout: RowLayout, totals: _Totals) -> Array:
     # LAS has no empty fields: those that the cloud lacks are zero, but a point is at least return 1 of 1.
     fields = dict.fromkeys(("return_number", "number_of_returns"), np.ones(len(piece), np.uint8))
     fields |= {name: layout.slots[name].hold(name, column) for name, column in piece.fields.items()}
@@ -166,7 +166,7 @@ def _rows(piece: Cloud, layout: Layout, totals: _Totals) -> Array:
     return block
 
 
-def _summarize(envelope: Envelope, layout: Layout, table: Table, totals: _Totals) -> Envelope:
+def _summarize(envelope: Envelope, layout: RowLayout, table: Table, totals: _Totals) -> Envelope:
     """The envelope with the counts and bounds of these rows."""
     scaling, returns = table.head.scaling, totals.returns[1:]
     assert scaling

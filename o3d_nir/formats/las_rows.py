@@ -94,7 +94,7 @@ class Extra:
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowLayout:
     point_format: int
     extras: list[Extra]
 

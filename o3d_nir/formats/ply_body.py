@@ -66,7 +66,7 @@ class Body:
                 for place in range(self.place):
                     self._take_lines(place, filled())
 
-        def finish(reader: rows.Reader) -> None:
+        def finish(reader: rows.LineReader) -> None:
             for place in self.after:
                 self._take_lines(place, (text for _, text in reader.lines(self.elements[place].count)))
             self.check_end(reader.take())

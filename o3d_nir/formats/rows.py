@@ -39,7 +39,7 @@ class Block:
         return [line for line in zip(self.numbers, self.text.split("\n"), strict=False) if line[1].strip()]
 
 
-class Reader:
+class LineReader:
     """Gives a file's lines in blocks."""
 
     def __init__(self, file: TextIO, first: int) -> None:
@@ -79,12 +79,12 @@ class Reader:
 
 
 @contextmanager
-def reading(path: Path, offset: int = 0, first: int = 1) -> Iterator[Reader]:
+def reading(path: Path, offset: int = 0, first: int = 1) -> Iterator[LineReader]:
     """The lines from that byte on, numbered from `first`."""
     with path.open("rb") as file:
         file.seek(offset)
         with io.TextIOWrapper(file, "utf-8-sig", "surrogateescape") as text:
-            yield Reader(text, first)
+            yield LineReader(text, first)
 
 
 def parsed_once[T](path: Path, parse: Callable[[], Iterable[T]]) -> Callable[[], Iterable[T]]:

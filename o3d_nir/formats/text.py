@@ -22,7 +22,7 @@ from o3d_nir.formats.text_layout import (
     COMMENT,
     FORMULA,
     MOST_DECIMALS,
-    Layout,
+    TextLayout,
     TextNotes,
     detect,
     looks_named,
@@ -228,7 +228,7 @@ def _write_rows(file: BinaryIO, table: Table, names: list[str], notes: TextNotes
         done += len(piece)
 
 
-def _of_numbers(given: Sequence[str], layout: Layout) -> list[str]:
+def _of_numbers(given: Sequence[str], layout: TextLayout) -> list[str]:
     """Those of the user's names, one for each column, whose columns hold numbers."""
     if layout.header_mark is not None:
         raise columns.named_already()

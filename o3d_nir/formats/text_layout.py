@@ -75,7 +75,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     first_row: int  # among the lines given to `detect`
     separator: str
     decimal_comma: bool
@@ -108,7 +108,7 @@ def is_row(line: str) -> bool:
     return not COMMENT.match(line) and _numbers(split(line, separator)) >= 3 and not _header(line)
 
 
-def detect(lines: Sequence[Line], width: int | None = None) -> Layout:
+def detect(lines: Sequence[Line], width: int | None = None) -> TextLayout:
     """The layout of a file that begins with these lines, none blank, and has `width` columns if known."""
     if any("\0" in text for _, text in lines):
         raise InputError("it is not UTF-8 text; save it as UTF-8 or ASCII")
@@ -144,7 +144,7 @@ def detect(lines: Sequence[Line], width: int | None = None) -> Layout:
         number = next(number for number, cells in sample if any(cells[unnamed[0] :]))
         raise InputError(f"line {number} has more values than the {len(names)} that its header names")
     comma = _decimal_comma(sample, separator)
-    return Layout(first, separator, comma, titles, header[1] if header else None, count, found, numbered)
+    return TextLayout(first, separator, comma, titles, header[1] if header else None, count, found, numbered)
 
 
 def looks_named(titles: Sequence[str], width: int, separator: str) -> bool:

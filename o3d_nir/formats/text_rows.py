@@ -14,7 +14,7 @@ from o3d_nir.cloud import AXES, CHANNELS, Array
 from o3d_nir.errors import InputError
 from o3d_nir.formats import columns, digits, rows
 from o3d_nir.formats.arrays import Sign, find_signs
-from o3d_nir.formats.text_layout import COMMENT, COUNT, MISSING, Column, Layout, split
+from o3d_nir.formats.text_layout import COMMENT, COUNT, MISSING, Column, TextLayout, split
 
 FLOAT = np.dtype(np.float64)
 _COLORS: list[np.dtype] = [np.dtype(np.uint8), np.dtype(np.uint16)]
@@ -28,7 +28,7 @@ Parsed = tuple[Sequence[Array], Array]
 class Body:
     """Reads the lines below the header. A whole pass also learns what lies among them, and how they end."""
 
-    layout: Layout
+    layout: TextLayout
     path: Path
     scans: list[int] = field(default_factory=list)
     comments: list[str] = field(default_factory=list)
@@ -41,7 +41,7 @@ class Body:
             yield from self._blocks(reader)
         self.crlf, self.open_end = reader.crlf, reader.open_end
 
-    def _blocks(self, reader: rows.Reader) -> Iterator[Parsed]:
+    def _blocks(self, reader: rows.LineReader) -> Iterator[Parsed]:
         layout = self.layout
         plain = [column.index for column in layout.columns] == list(range(len(layout.kept)))
         list(reader.lines(layout.first_row))

@@ -1,20 +1,22 @@
 """The checks that Open3D-ML's own classes leave out: they accept any key, and any dataset_path."""
 
 import inspect
-import re
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from open3d import _ml3d
 
-from o3d_nir.config import Keys, check_keys, typed
+from o3d_nir.config import SECTIONS, Keys, check_keys, read_section, typed
+from o3d_nir.host.registry import registered
 
 _FROM_THE_SCRIPT = ("seed", "device", "device_ids", "split", "mode", "ckpt_path", "batch_size", "force")
-_MENTIONS = {
-    "*.py": re.compile(r"""(?:cfg\.(?!get\b)|(?:cfg|kwargs)(?:\.get\(|\[)\s*['"])(\w+)"""),
-    "*.yml": re.compile(r"^ +(\w+):", re.MULTILINE),
-}
+_IN_NO_CONFIG = (
+    *("is_resume", "num_workers", "pin_memory", "rank", "validation_freq", "scale_anisotropic"),
+    *("train_dir", "val_dir", "test_dir", "shuffle"),
+)
+"""Keys that Open3D-ML 0.20.0 reads, though none of its constructors or configs names them."""
 
 
 def is_stock(cls: type) -> bool:
@@ -24,7 +26,7 @@ def is_stock(cls: type) -> bool:
 def checked_keys(cls: type, keys: Keys, where: str) -> dict[str, Any]:
     """A stock class's keys, with a number wherever its default is one. The host would fail later on text.
 
-    Refuses a key that the class does not declare, and that none of the host's code or configs mentions.
+    Refuses a key that the class does not declare, and that none of the host's classes or configs has.
     """
     defaults = {name: item.default for name, item in inspect.signature(cls).parameters.items()}
     declared = {*defaults, *_FROM_THE_SCRIPT}
@@ -36,10 +38,7 @@ def checked_keys(cls: type, keys: Keys, where: str) -> dict[str, Any]:
 
 @cache
 def _mentioned() -> frozenset[str]:
-    root = Path(_ml3d.__file__).parent
-    return frozenset(
-        key
-        for pattern, mention in _MENTIONS.items()
-        for path in root.rglob(pattern)
-        for key in mention.findall(path.read_text("utf-8"))
-    )
+    classes = (cls for kind in SECTIONS for cls in registered(kind).values() if is_stock(cls))
+    configs = map(read_section, Path(_ml3d.__file__).parent.rglob("*.yml"))
+    sections = (config.get(name) or {} for config in configs for name in SECTIONS)
+    return frozenset(chain(_IN_NO_CONFIG, *sections, *(inspect.signature(cls).parameters for cls in classes)))

@@ -1,8 +1,8 @@
 """The one way in which this package compiles a function.
 
 numba drops a cached function when its own file changes, but not when a function that it calls does.
-So a kernel may call only kernels of its own file or of this folder, and the cache's folder is named
-after this folder's contents.
+So a kernel may call only kernels of its own file, of this folder or of `entropy`, and the cache's folder is
+named after those two folders' contents.
 """
 
 import hashlib
@@ -21,7 +21,8 @@ from o3d_nir.machine import cache_folder
 
 _config: Any = numba.config
 _njit: Any = numba.njit
-_sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_shared = (path for name in ("kernels", "entropy") for path in Path(__file__).parents[1].glob(f"{name}/*.py"))
+_sources = b"".join(map(Path.read_bytes, sorted(_shared)))
 _cache = cache_folder(_config.CACHE_DIR)
 CACHE = _cache and _cache / hashlib.sha256(_sources).hexdigest()[:16]
 

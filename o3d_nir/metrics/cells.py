@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from o3d_nir.cloud import Array
+from o3d_nir.entropy.mixing import scramble
 from o3d_nir.kernels.jit import inline, kernel
-from o3d_nir.kernels.mixing import scramble
 
 TIE = 1 + 1e-9
 """Distances within this ratio count as equal."""
@@ -14,7 +14,7 @@ TIE = 1 + 1e-9
 _MOST_TIES = 12
 
 
-class Cells(NamedTuple):
+class CellIndex(NamedTuple):
     """Points in buckets, by their cubic cells. Bucket k holds `points[starts[k]:starts[k + 1]]`."""
 
     side: float
@@ -50,7 +50,7 @@ class Cells(NamedTuple):
 
 
 @inline
-def _cell(cells: Cells, value: float) -> tuple[int, int, float]:
+def _cell(cells: CellIndex, value: float) -> tuple[int, int, float]:
     """Along one axis: the cell, the step to the nearer of the two beside it, and at most the squared gap."""
     place = min(max(value * (1 / cells.side), -(2.0**40)), 2.0**40)
     part = place - np.floor(place)
@@ -59,20 +59,20 @@ def _cell(cells: Cells, value: float) -> tuple[int, int, float]:
 
 
 @inline
-def _bucket(cells: Cells, x: int, y: int, z: int) -> int:
-    """Cells that touch differ in parity, so no search meets a bucket twice."""
+def _bucket(cells: CellIndex, x: int, y: int, z: int) -> int:
+    """CellIndex that touch differ in parity, so no search meets a bucket twice."""
     mixed = scramble(scramble(x >> 1, y >> 1), z >> 1)
     return (mixed << 3 | (x & 1) << 2 | (y & 1) << 1 | z & 1) & len(cells.starts) - 3
 
 
 @inline
-def _home(cells: Cells, positions: Array, i: int) -> int:
+def _home(cells: CellIndex, positions: Array, i: int) -> int:
     x, y, z = positions[i, 0], positions[i, 1], positions[i, 2]
     return _bucket(cells, _cell(cells, x)[0], _cell(cells, y)[0], _cell(cells, z)[0])
 
 
 @kernel
-def _fill(cells: Cells, positions: Array) -> None:
+def _fill(cells: CellIndex, positions: Array) -> None:
     starts = cells.starts
     for i in range(len(positions)):
         starts[_home(cells, positions, i) + 2] += 1
@@ -88,7 +88,7 @@ def _fill(cells: Cells, positions: Array) -> None:
 
 @kernel
 def _search(
-    cells: Cells, queries: Array, paired: bool, seen: tuple[Array, Array], distances: Array, pairs: Array
+    cells: CellIndex, queries: Array, paired: bool, seen: tuple[Array, Array], distances: Array, pairs: Array
 ) -> int:
     """`seen` has room for one query's squared distances and rows, so that no loop over points branches."""
     points, (squares, rows), count = cells.points, seen, 0

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from o3d_nir.cloud import Array
-from o3d_nir.metrics.cells import TIE, Cells
+from o3d_nir.metrics.cells import TIE, CellIndex
 
 # Few points have many equally near neighbours, so the search widens only for those that need it.
 _SEARCH_WIDTHS = (4, 12, 30)
@@ -121,11 +121,12 @@ def _match(source: Points, target: Points, ties: bool, move: float | None) -> Ma
     """Ever wider cells find nearly all, and a tree the rest. No point's nearest is further than `move`."""
     distances, pairs = np.empty(len(source.positions)), []
     rest = np.arange(len(distances))
-    # Cells far smaller than the points' spacing would be mostly empty, so those for a small move are wider.
+    # CellIndex far smaller than the points' spacing would be mostly empty, so those for a small move are
+    # wider.
     reach = 6 * move if move else _usual_reach(source.positions, target.positions)
     cells, widening = None, 1.0
     for _ in range(_ROUNDS):
-        cells = Cells.of(target.positions, reach * widening, cells)
+        cells = CellIndex.of(target.positions, reach * widening, cells)
         crowd = 256 + _EFFORT * len(target.positions) // len(rest)
         for rows in in_blocks(rest):
             distances[rows], (row, column) = cells.nearest(source.positions.take(rows, axis=0), ties, crowd)

@@ -8,14 +8,14 @@ import torch
 
 from o3d_nir.bitstream.grid import in_range, voxels_of
 from o3d_nir.cloud import Array, Cloud
+from o3d_nir.codecs.base import UNIT_PITCH, Part
 from o3d_nir.config import build_models
-from o3d_nir.encoder.grids import suited_grid
-from o3d_nir.encoder.interface import UNIT_PITCH, Part
-from o3d_nir.encoder.voxels import Groups, plan_chunks
+from o3d_nir.encoder.partition import Groups, plan_chunks
 from o3d_nir.errors import InputError
+from o3d_nir.fitting.loop import Batch, Sampler, find_device
 from o3d_nir.host.registry import Config
-from o3d_nir.networks.fitting import Batch, Sampler, find_device
 from o3d_nir.samples import Sample, from_sample, to_sample
+from o3d_nir.spatial.grids import suited_grid
 
 
 class CodecHooks(ABC):

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from o3d_nir.bitstream.coordinate.layout import Frame
 from o3d_nir.cloud import Cloud
-from o3d_nir.encoder.coordinate import CoordinateEncoder, joined
-from o3d_nir.encoder.interface import Job
+from o3d_nir.codecs.base import Job
+from o3d_nir.codecs.coordinate.encoder import CoordinateEncoder, joined
+from o3d_nir.codecs.coordinate.layout import Frame
+from o3d_nir.codecs.coordinate.networks import AttributeNetwork, OccupancyNetwork
+from o3d_nir.codecs.coordinate.sampling import ColorSampler
+from o3d_nir.fitting.loop import Sampler
 from o3d_nir.host.registry import BaseModel, register
 from o3d_nir.models.base import CodecHooks, colored_parts, parts_of
-from o3d_nir.networks.coordinate import ColorNetwork, OccupancyNetwork
-from o3d_nir.networks.coordinate_sampling import ColorSampler
-from o3d_nir.networks.fitting import Sampler
 
 _FRAME, _POINTS, _JOB = Frame((0, 0, 0), 10), 800_000, Job(quality=5)
 
@@ -45,7 +45,7 @@ class NIRGeometry(CodecHooks, OccupancyNetwork, BaseModel):
 
 
 @register
-class NIRAttribute(CodecHooks, ColorNetwork, BaseModel):
+class NIRAttribute(CodecHooks, AttributeNetwork, BaseModel):
     """Its batches are the cloud's voxels, with their colours."""
 
     network_arguments = staticmethod(_arguments)

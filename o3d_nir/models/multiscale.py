@@ -3,13 +3,12 @@
 import torch
 
 from o3d_nir.cloud import Cloud
-from o3d_nir.encoder import correction
-from o3d_nir.encoder.interface import Job
+from o3d_nir.codecs import correction
+from o3d_nir.codecs.base import Job
+from o3d_nir.codecs.multiscale.networks import ColorNetwork, GeometryNetwork
+from o3d_nir.fitting.loop import Sampler
 from o3d_nir.host.registry import BaseModel, register
 from o3d_nir.models.base import CodecHooks, colored_parts, parts_of
-from o3d_nir.networks.fitting import Sampler
-from o3d_nir.networks.multiscale_color import ColorNetwork
-from o3d_nir.networks.multiscale_geometry import GeometryNetwork
 
 _MIDDLE_QUALITY = 5.0
 
@@ -19,7 +18,7 @@ class MultiscaleGeometry(CodecHooks, GeometryNetwork, BaseModel):
     """Its batches are decisions of the cloud's exact octree."""
 
     def sampler(self, cloud: Cloud) -> Sampler:
-        return correction.sampler(self.encoder.lesson(parts_of(cloud), Job()), torch.device("cpu"))
+        return correction.sampler(self.encoder.fit(parts_of(cloud), Job()), torch.device("cpu"))
 
 
 @register
@@ -29,5 +28,5 @@ class MultiscaleAttribute(CodecHooks, ColorNetwork, BaseModel):
     def sampler(self, cloud: Cloud) -> Sampler:
         job = Job(_MIDDLE_QUALITY)
         sources = self.encoder.sources(*colored_parts(cloud), job)
-        lessons = self.encoder.study(self.encoder.start(sources, job), sources, job)[1]
-        return correction.sampler(lessons[0], torch.device("cpu"))
+        tasks = self.encoder.study(self.encoder.start(sources, job), sources, job)[1]
+        return correction.sampler(tasks[0], torch.device("cpu"))

@@ -2,7 +2,7 @@
 
 from typing import Any, NoReturn
 
-from o3d_nir.bitstream import plugins
+from o3d_nir.codecs import plugins
 from o3d_nir.errors import UsageError
 from o3d_nir.host.registry import BaseModel, register, registered
 from o3d_nir.models.base import CodecHooks

@@ -9,13 +9,13 @@ from torch.utils.data import default_collate
 
 from o3d_nir.errors import InputError
 from o3d_nir.host.registry import BaseModel, Config, register
-from o3d_nir.networks.points2pix.gan import Batch, ConditionalGAN, Conditions
 from o3d_nir.points2pix import staging
 from o3d_nir.points2pix.checkpoints import Header
 from o3d_nir.points2pix.conditions import as_picture
 from o3d_nir.points2pix.examples import example
 from o3d_nir.points2pix.experiment import build_model
 from o3d_nir.points2pix.lens import Lens
+from o3d_nir.points2pix.networks.gan import Batch, ConditionalGAN, Conditions
 from o3d_nir.points2pix.subjects import crop
 from o3d_nir.samples import Sample, from_sample
 

@@ -11,25 +11,25 @@ from pathlib import Path
 from typing import Any
 
 from o3d_nir.api import decode
+from o3d_nir.batch.one_grid import with_grid_of_files, with_one_grid
+from o3d_nir.batch.recorded import PipelineTask, Recorder, StreamStore, TaskResult, copy_file
 from o3d_nir.bench.results import write_csv
 from o3d_nir.cloud import Cloud
 from o3d_nir.config import build_settings, encode_options, overrule
 from o3d_nir.datasets.scans import Scan, list_scans, result_folder
+from o3d_nir.encoder.files import Input, encode_into
 from o3d_nir.encoder.options import Options
 from o3d_nir.errors import InputError, UsageError
 from o3d_nir.files import is_nir
+from o3d_nir.fitting.loop import find_device
 from o3d_nir.formats.table import Table
 from o3d_nir.host.registry import BasePipeline, register
-from o3d_nir.jobs.encoding import Input, encode_into
-from o3d_nir.jobs.one_grid import needs_grid, with_grid_of_files, with_one_grid
-from o3d_nir.jobs.recorded import Outcome, Recorder, Shelf, Task, copy_file
-from o3d_nir.jobs.workers import Workers, start_workers
 from o3d_nir.models.base import CodecHooks
-from o3d_nir.networks.fitting import find_device
 from o3d_nir.pipelines.logs import board, host_arguments, log_file
 from o3d_nir.pipelines.report import Result, plot
 from o3d_nir.progress import Progress, silent
 from o3d_nir.samples import Sample
+from o3d_nir.workers import Workers, start_workers
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class PointCloudCompression(BasePipeline):
         sweep |= {f"max-error-{e:g}": overrule(configured, {"max_error": e}) for e in settings.max_errors}
         self.rates = sweep or {"": self.options}
         self.progress: Progress = silent
-        self._given = [Shelf.checkpoint(Path(model.cfg.ckpt_path))] if model.cfg.ckpt_path else []
+        self._given = [StreamStore.checkpoint(Path(model.cfg.ckpt_path))] if model.cfg.ckpt_path else []
         if self._given and not self._given[0].records.is_dir():
             raise InputError(f"{model.cfg.ckpt_path} is not a checkpoint folder that run_train wrote")
         if settings.pictures:
@@ -62,7 +62,7 @@ class PointCloudCompression(BasePipeline):
         super().__init__(model, dataset, "cpu", **{**asdict(settings), "seed": self.options.seed})
         self.device = device
         self.logs = Path(self.cfg.logs_dir)
-        self._checkpoint = Shelf.checkpoint(self.logs / "checkpoint")
+        self._checkpoint = StreamStore.checkpoint(self.logs / "checkpoint")
 
     def run_inference(self, data: Any) -> Sample:
         """Compress one sample or cloud. Returns its `stream`, with the sample that this decodes to."""
@@ -100,10 +100,10 @@ class PointCloudCompression(BasePipeline):
     def run_test(self) -> list[Result]:
         """Write each cloud's .nir file, a table and a plot. What a checkpoint holds is not fitted again."""
         scans, folder = self._scans(self.settings.test_on), result_folder(self.dataset)
-        shelf = Shelf(folder.absolute(), self.logs.absolute() / ".records")
+        store = StreamStore(folder.absolute(), self.logs.absolute() / ".records")
         with log_file(self, "test"), ThreadPoolExecutor(1) as aside:
             with self._workers() as pool:
-                results, failures = self._compress(scans, shelf, self.settings.force, pool)
+                results, failures = self._compress(scans, store, self.settings.force, pool)
                 reported = aside.submit(self._report, results)  # while the workers shut down
             reported.result()
             for name, path in chain.from_iterable(scan.companions().items() for scan in scans):
@@ -124,12 +124,12 @@ class PointCloudCompression(BasePipeline):
         return list_scans(self.dataset, split)
 
     def _compress(
-        self, scans: Sequence[Scan], shelf: Shelf, overwrite: bool, pool: Workers
+        self, scans: Sequence[Scan], store: StreamStore, overwrite: bool, pool: Workers
     ) -> tuple[list[Result], list[str]]:
         """The results by cloud and rate, and a sentence on each file that failed."""
-        shelf.records.mkdir(parents=True, exist_ok=True)
-        earlier = () if self.settings.force else (shelf, self._checkpoint)
-        recorder = Recorder(shelf, (*self._given, *earlier), overwrite)
+        store.records.mkdir(parents=True, exist_ok=True)
+        earlier = () if self.settings.force else (store, self._checkpoint)
+        recorder = Recorder(store, (*self._given, *earlier), overwrite)
         results, failures, total = [], [], len(scans) * len(self.rates)
         self.progress("clouds", 0, total)
         for done, outcome in enumerate(self._run(scans, recorder, pool), 1):
@@ -145,28 +145,26 @@ class PointCloudCompression(BasePipeline):
         order = list(self.rates)
         return sorted(results, key=lambda r: (r.cloud, order.index(r.setting))), sorted(failures)
 
-    def _run(self, scans: Sequence[Scan], recorder: Recorder, pool: Workers) -> Iterator[Outcome]:
+    def _run(self, scans: Sequence[Scan], recorder: Recorder, pool: Workers) -> Iterator[TaskResult]:
         """A task that runs here shows its progress, and hands a huge cloud's tiles to the workers."""
         points_only = bool(self.dataset.cfg.get("points_only", False))
         grid_size = self._grid_size(scans, points_only)
 
-        def tasks(some: Sequence[Scan]) -> Iterator[Task]:
+        def tasks(some: Sequence[Scan]) -> Iterator[PipelineTask]:
             for scan in some:
                 source = scan.source()
                 for setting, options in self.rates.items():
-                    shared = needs_grid(options)
+                    shared = options.needs_grid
                     on_grid = replace(options, grid_size=grid_size) if shared else options
-                    yield Task(scan.name, setting, source, on_grid, points_only, shared)
+                    yield PipelineTask(scan.name, setting, source, on_grid, points_only, shared)
 
         alone = pool.executor is None or (pool.local and len(scans) * len(self.rates) == 1)
-        small = [scan for scan in scans if not (alone or scan.is_huge)]
-        yield from pool.map(recorder.run, tasks(small), ordered=False)
-        for task in tasks([scan for scan in scans if alone or scan.is_huge]):
-            yield recorder.run(task, self.progress, pool)
+        small, huge = ([scan for scan in scans if (alone or scan.is_huge) == kind] for kind in (False, True))
+        return pool.share(recorder.run, tasks(small), tasks(huge), lambda _: self.progress)
 
     def _grid_size(self, scans: Sequence[Scan], points_only: bool) -> float | None:
         """The one grid that `o3d-nir encode` gives a folder."""
-        options = next(filter(needs_grid, self.rates.values()), None)
+        options = next((rate for rate in self.rates.values() if rate.needs_grid), None)
         if not options:
             return None
         if paths := [scan.path for scan in scans if scan.path and not is_nir(scan.path)]:

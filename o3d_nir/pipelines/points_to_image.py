@@ -10,9 +10,9 @@ import torch
 from o3d_nir.config import build
 from o3d_nir.datasets.objects import ObjectFrames
 from o3d_nir.errors import UsageError
+from o3d_nir.fitting.loop import find_device
 from o3d_nir.host.registry import BasePipeline, register
 from o3d_nir.models.points2pix import Points2Pix
-from o3d_nir.networks.fitting import find_device
 from o3d_nir.pipelines.logs import board, host_arguments, log_file
 from o3d_nir.points2pix.checkpoints import Checkpoint
 from o3d_nir.points2pix.detectors import Detector

@@ -11,8 +11,8 @@ from typing import Self
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from o3d_nir.batch.recorded import Figures
 from o3d_nir.files import atomic_output
-from o3d_nir.jobs.recorded import Figures
 
 _PLOTTED = {"d1_psnr": "geometry: D1 PSNR (dB)", "y_psnr": "colour: Y PSNR (dB)"}
 _MOST_NAMED = 10  # as many as matplotlib has colours

@@ -21,8 +21,8 @@ from torch.optim import Optimizer
 
 from o3d_nir.errors import InputError, UsageError
 from o3d_nir.files import atomic_output
-from o3d_nir.networks.points2pix.design import Count, Design, Positive
-from o3d_nir.networks.points2pix.gan import ConditionalGAN
+from o3d_nir.points2pix.networks.design import Count, Design, Positive
+from o3d_nir.points2pix.networks.gan import ConditionalGAN
 from o3d_nir.points2pix.settings import DataSettings, Recipe
 
 VERSION = 1

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from o3d_nir.cloud import Array
-from o3d_nir.networks.points2pix.design import Design
-from o3d_nir.networks.points2pix.gan import ConditionalGAN, Conditions
 from o3d_nir.points2pix.lens import Lens
+from o3d_nir.points2pix.networks.design import Design
+from o3d_nir.points2pix.networks.gan import ConditionalGAN, Conditions
 from o3d_nir.points2pix.subjects import Subject
 from o3d_nir.rendering import rasterize
 from o3d_nir.rendering.raster import ONE_PIXEL

@@ -13,7 +13,7 @@ import numpy as np
 from o3d_nir.cloud import Array
 from o3d_nir.errors import InputError
 from o3d_nir.files import atomic_output, reporting
-from o3d_nir.networks.fitting import find_device
+from o3d_nir.fitting.loop import find_device
 from o3d_nir.points2pix import figures, scores
 from o3d_nir.points2pix.compressed import recut
 from o3d_nir.points2pix.conditions import bare, generate

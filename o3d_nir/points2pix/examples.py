@@ -8,10 +8,10 @@ import torch
 from torch.utils.data import Dataset
 
 from o3d_nir.cloud import Array
-from o3d_nir.networks.points2pix.design import Design
-from o3d_nir.networks.points2pix.gan import Batch
 from o3d_nir.points2pix.conditions import conditions
 from o3d_nir.points2pix.lens import Lens
+from o3d_nir.points2pix.networks.design import Design
+from o3d_nir.points2pix.networks.gan import Batch
 from o3d_nir.points2pix.settings import Augmentation, Framing
 from o3d_nir.points2pix.subjects import Subject, crop, mirrored
 

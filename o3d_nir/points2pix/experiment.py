@@ -7,12 +7,12 @@ from typing import Self
 
 from o3d_nir.config import Keys, build, check_keys
 from o3d_nir.errors import UsageError
-from o3d_nir.networks.points2pix.design import Design
-from o3d_nir.networks.points2pix.gan import ConditionalGAN
 from o3d_nir.points2pix.cache import Subjects, cached, is_cache, reopened
 from o3d_nir.points2pix.checkpoints import Checkpoint
 from o3d_nir.points2pix.frames import Source
 from o3d_nir.points2pix.kitti import Kitti
+from o3d_nir.points2pix.networks.design import Design
+from o3d_nir.points2pix.networks.gan import ConditionalGAN
 from o3d_nir.points2pix.procedural import Procedural
 from o3d_nir.points2pix.settings import DataSettings, ModelSettings, RunSettings, Split
 from o3d_nir.points2pix.sunrgbd import SunRgbd

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from o3d_nir.cloud import Array
-from o3d_nir.networks.points2pix.design import Design
+from o3d_nir.points2pix.networks.design import Design
 from o3d_nir.points2pix.settings import MOST_SLIP
 from o3d_nir.points2pix.subjects import Subject
 from o3d_nir.rendering import Camera

@@ -15,7 +15,7 @@ from o3d_nir.cloud import Array
 from o3d_nir.convert import as_cloud
 from o3d_nir.errors import UsageError
 from o3d_nir.files import PathLike
-from o3d_nir.networks.fitting import find_device
+from o3d_nir.fitting.loop import find_device
 from o3d_nir.points2pix.checkpoints import Checkpoint
 from o3d_nir.points2pix.conditions import bare, generate
 from o3d_nir.points2pix.pictures import grid

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 from msgspec import Meta
 
 from o3d_nir.errors import UsageError
-from o3d_nir.networks.points2pix.design import Count, Positive, Share, Weight
-from o3d_nir.networks.points2pix.gan import Optimizer
+from o3d_nir.points2pix.networks.design import Count, Positive, Share, Weight
+from o3d_nir.points2pix.networks.gan import Optimizer
 
 Split = Literal["train", "val"]
 Natural = Annotated[int, Meta(ge=0, lt=1 << 62)]

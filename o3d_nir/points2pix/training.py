@@ -15,12 +15,12 @@ from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
 from o3d_nir.errors import UsageError
-from o3d_nir.networks.fitting import find_device
-from o3d_nir.networks.points2pix.step import Trainer
+from o3d_nir.fitting.loop import find_device
 from o3d_nir.points2pix import checkpoints, figures
 from o3d_nir.points2pix.conditions import bare, generate
 from o3d_nir.points2pix.examples import Examples
 from o3d_nir.points2pix.experiment import Experiment
+from o3d_nir.points2pix.networks.step import Trainer
 from o3d_nir.points2pix.pictures import grid
 from o3d_nir.points2pix.scores import distances
 from o3d_nir.points2pix.subjects import Subject, scored_crop

@@ -7,7 +7,7 @@ from o3d_nir.cli import exit_status
 def _run() -> None:
     for extra in ("priors", "torch"):
         extras.require(extra, "training priors")
-    from o3d_nir.training.pretrain import main
+    from o3d_nir.codecs.multiscale.pretraining.command import main
 
     main()
 

@@ -23,14 +23,14 @@ _UNITS = {GEOMETRY_ERROR: "in the file's units", COLOR_ERROR: "in 8-bit levels"}
 
 
 @dataclass(frozen=True)
-class Scale:
+class ColorScale:
     """Colours for the values from `low` to `high`. The rarest lie beyond, and take the ends' colours."""
 
     low: float
     high: float
 
     @classmethod
-    def fit(cls, columns: Sequence[Array], from_zero: bool) -> Scale:
+    def fit(cls, columns: Sequence[Array], from_zero: bool) -> ColorScale:
         values = np.concatenate(columns)
         low, high = np.quantile(values, (0 if from_zero else 0.005, 0.995))
         if low == high:
@@ -48,10 +48,10 @@ class Panel:
     image: Image.Image
     title: str
     caption: str
-    scale: Scale | None = None
+    scale: ColorScale | None = None
 
 
-class Painter:
+class Renderer:
     """Draws each layer through one camera, with the size of point that suits the first."""
 
     def __init__(self, scene: Scene, side: int, backend: Backend = "torch") -> None:
@@ -63,7 +63,7 @@ class Painter:
         }
         self._step, self._pixels_per_unit = round(radius) + 1, pixels_per_unit
 
-    def paint(self, layer: Layer, attribute: str, scale: Scale | None = None) -> Image.Image:
+    def paint(self, layer: Layer, attribute: str, scale: ColorScale | None = None) -> Image.Image:
         seen = self._seen[id(layer)]
         values = layer.attributes[attribute][seen]
         colors = scale.colors(values) if scale else values
@@ -85,9 +85,9 @@ def draw(scene: Scene, attribute: str | None = None, backend: Backend = "torch")
     """A row for each layer: its `attribute`, and its errors if it has them."""
     errors = (name for name in _UNITS if name in scene.layers[0].attributes)
     shown = list(dict.fromkeys([scene.choose(attribute), *errors]))
-    painter = Painter(scene, 1000 if len(scene.layers) == 1 else 600, backend)
+    painter = Renderer(scene, 1000 if len(scene.layers) == 1 else 600, backend)
     scales = {
-        name: Scale.fit([layer.attributes[name] for layer in scene.layers], name in _UNITS)
+        name: ColorScale.fit([layer.attributes[name] for layer in scene.layers], name in _UNITS)
         for name in shown
         if name != COLORS
     }

@@ -8,7 +8,8 @@ from importlib import import_module
 from unittest.mock import patch
 
 import o3d_nir
-from o3d_nir.bitstream import container, wire
+from o3d_nir import wire
+from o3d_nir.bitstream import container
 from o3d_nir.bitstream.index import Index
 from o3d_nir.cloud import DTYPES, Scaling, Source
 from o3d_nir.formats.kitti import KittiNotes

@@ -7,27 +7,26 @@ from unittest.mock import Mock, patch
 import numpy as np
 
 import o3d_nir
-from o3d_nir.bitstream import wire
+from o3d_nir import wire
+from o3d_nir.bitstream.boxes import Box, Task
 from o3d_nir.bitstream.container import Chunk, Header, Section, Stream, checksum
-from o3d_nir.bitstream.coordinate import color, cubes, geometry
-from o3d_nir.bitstream.coordinate.layout import Architecture, Frame
-from o3d_nir.bitstream.coordinate.network import Network
 from o3d_nir.bitstream.grid import UNIT_GRID
-from o3d_nir.bitstream.interface import Box, Task
-from o3d_nir.bitstream.multiscale import network
-from o3d_nir.bitstream.scan import packing, series
-from o3d_nir.bitstream.scan.model import MODEL, RECORDS, ScanModel
-from o3d_nir.bitstream.scan.motion import Motion
-from o3d_nir.bitstream.scan.plan import Layout
-from o3d_nir.bitstream.scan.prediction import LIMIT
-from o3d_nir.bitstream.weights import Weights
 from o3d_nir.cloud import AXES, CHANNELS, Cloud, Source
-from o3d_nir.encoder.interface import Coded, Job
-from o3d_nir.encoder.models import Models
-from o3d_nir.encoder.multiscale_color import MultiscaleColorEncoder
-from o3d_nir.encoder.multiscale_geometry import MultiscaleGeometryEncoder
+from o3d_nir.codecs.base import Coded, Job
+from o3d_nir.codecs.coordinate import color, cubes, geometry
+from o3d_nir.codecs.coordinate.layout import Architecture, Frame
+from o3d_nir.codecs.coordinate.network import QuantisedNetwork
+from o3d_nir.codecs.multiscale import network
+from o3d_nir.codecs.multiscale.color_encoder import MultiscaleColorEncoder
+from o3d_nir.codecs.multiscale.geometry_encoder import MultiscaleGeometryEncoder
+from o3d_nir.codecs.scan import layouts, motion_search, packing, series
+from o3d_nir.codecs.scan.model import MODEL, RECORDS, ScanModel
+from o3d_nir.codecs.scan.motion import Motion
+from o3d_nir.codecs.scan.plan import Layout
+from o3d_nir.codecs.scan.prediction import LIMIT
+from o3d_nir.encoder.codecs import Codecs
 from o3d_nir.encoder.routes import Gridded, plain_stream
-from o3d_nir.encoder.scan import layouts, motion
+from o3d_nir.entropy.weights import Weights
 
 
 @dataclass(frozen=True)
@@ -98,23 +97,23 @@ def header_of(cloud):
 
 def in_order(cloud, fields):
     """All columns through the `fields` model."""
-    return plain_stream(cloud, header_of(cloud), fields, Job(effort="fast"))
+    return plain_stream(cloud, header_of(cloud), fields, Job(effort="fast")).data
 
 
 def on_voxels(cloud, fields):
     """Positions through the geometry model, and any colour through the colour model."""
-    models, job = Models(MultiscaleGeometryEncoder(), MultiscaleColorEncoder(), fields), Job(effort="fast")
+    models, job = Codecs(MultiscaleGeometryEncoder(), MultiscaleColorEncoder(), fields), Job(effort="fast")
     layout = Gridded(cloud, header_of(cloud), UNIT_GRID, lossy_color=False).exact(
         models, job, keep_order=True
     )
-    return layout.finish(models.color, job)[0]
+    return layout.finish(models.color, job).data
 
 
 def lossily(cloud, quality):
     """Lossy geometry and colour at any quality, even where exact coding would be smaller."""
     gridded = Gridded(cloud, header_of(cloud), UNIT_GRID, lossy_color=True)
-    models, job = Models(MultiscaleGeometryEncoder(), MultiscaleColorEncoder()), Job(quality, "fast")
-    return gridded.lossy(models, job).finish(models.color, job)[0]
+    models, job = Codecs(MultiscaleGeometryEncoder(), MultiscaleColorEncoder()), Job(quality, "fast")
+    return gridded.lossy(models, job).finish(models.color, job).data
 
 
 def random_weights(rng, shapes, size, share=1):
@@ -142,14 +141,14 @@ def coordinate_networks(layers=(2, True, 6, 5, 1), size=0.5, share=1, cube_bits=
     def network(outputs):
         shape = Architecture(*layers, outputs)
         weights = random_weights(np.random.default_rng(outputs), shape.shapes, size, share)
-        return Network(Frame((-8, 0, 0), 5), shape, weights)
+        return QuantisedNetwork(Frame((-8, 0, 0), 5), shape, weights)
 
     box, rng = Box((-7, 0, 2), (18, 9, 12)), np.random.default_rng(0)
     occupied = cubes.cubes_of(
         rng.integers(box.low, np.add(box.high, 1), (400 >> 2 * cube_bits, 3)), cube_bits
     )
-    shape = geometry.GeometryModel(geometry.OccupancyField(network(1), cube_bits), threshold)
-    paint, payload = color.ColorModel(network(3)), cubes.encode(occupied, box, cube_bits)
+    shape = geometry.CoordinateGeometry(geometry.OccupancyField(network(1), cube_bits), threshold)
+    paint, payload = color.CoordinateColor(network(3)), cubes.encode(occupied, box, cube_bits)
     voxels = shape.decode(payload, box, 5000)
     columns = [*voxels.T.astype("f4"), *paint.decode(b"", box, voxels).T]
     sections = [
@@ -205,7 +204,7 @@ def in_motion(cloud, dtype):
     twist, rows, misses = np.array([0.02, -0.01, 0.3, 9, 0.2, -0.1]), np.array([5, 90]), np.array([-3, 70])
     moved = Motion(twist, (rows, rows[:0], rows[1:]), (misses, misses[:0], misses[1:]))
     points = np.rint(cloud.positions * 1000).astype(np.int64)
-    with patch.object(motion, "recover", return_value=(moved, points)):
+    with patch.object(motion_search, "recover", return_value=(moved, points)):
         yield cloud.with_fields(dict(zip("xyz", moved.values(points, [np.dtype(dtype)] * 3), strict=True)))
 
 

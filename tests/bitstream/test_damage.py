@@ -12,9 +12,9 @@ import pytest
 
 import o3d_nir
 from o3d_nir import NirError
-from o3d_nir.bitstream import decoder
-from o3d_nir.bitstream.scan.plan import Layout
 from o3d_nir.cloud import CHANNELS, Cloud, bits
+from o3d_nir.codecs.scan.plan import Layout
+from o3d_nir.decoder import decode
 
 from .damage import Victim
 from .forced import (
@@ -84,7 +84,7 @@ def exercise(victim, data, rng, folder, suffix):
     # Whoever made the stream may have mended its digests too, so what comes after them must also hold.
     part = rng.choice([{}, {"box": [-9, -9, 8, 8]}, {"level": 1}, {"level": 2, "fields": CHANNELS[:1]}])
     (folder / "damaged.nir").write_bytes(data)
-    with patch.object(decoder, "checksum", return_value=ANY), suppress(NirError):
+    with patch.object(decode, "checksum", return_value=ANY), suppress(NirError):
         o3d_nir.decode_file(folder / "damaged.nir", folder / f"out{suffix}", force=True, workers=1, **part)
     return cloud is not None
 

@@ -7,15 +7,16 @@ from unittest.mock import patch
 import pytest
 
 import o3d_nir
-from o3d_nir import NirError, StreamError
-from o3d_nir.bitstream import container, plugins, priors, wire
+from o3d_nir import NirError, StreamError, wire
+from o3d_nir.bitstream import container
+from o3d_nir.bitstream.boxes import ModelId, Task
 from o3d_nir.bitstream.container import Loss, Section, Stream
 from o3d_nir.bitstream.index import Bounds, Joiner
-from o3d_nir.bitstream.interface import ModelId, Task
-from o3d_nir.bitstream.multiscale import occupancy
-from o3d_nir.bitstream.multiscale.network import Network, Prior
-from o3d_nir.bitstream.weights import Weights
 from o3d_nir.cloud import Source
+from o3d_nir.codecs import plugins, priors
+from o3d_nir.codecs.multiscale import occupancy
+from o3d_nir.codecs.multiscale.network import Network, Prior
+from o3d_nir.entropy.weights import Weights
 
 from .forced import WholeRows, on_voxels, with_section
 

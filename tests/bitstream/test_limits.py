@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 
 import o3d_nir
-from o3d_nir import Cloud, InputError, StreamError
-from o3d_nir.bitstream import plugins, wire
+from o3d_nir import Cloud, InputError, StreamError, wire
+from o3d_nir.bitstream.boxes import Box, ModelId, Task
 from o3d_nir.bitstream.container import Section, Stream
-from o3d_nir.bitstream.coordinate import cubes
-from o3d_nir.bitstream.interface import Box, ModelId, Task
-from o3d_nir.bitstream.scan import packing
-from o3d_nir.bitstream.scan.beams import Rays, Sensor
-from o3d_nir.bitstream.scan.forms import Indexed, Strays
-from o3d_nir.bitstream.scan.model import MODEL, RECORDS, ScanModel
-from o3d_nir.bitstream.scan.series import Method
 from o3d_nir.cloud import Scaling
-from o3d_nir.encoder.interface import Job, Part
-from o3d_nir.kernels import arithmetic
+from o3d_nir.codecs import plugins
+from o3d_nir.codecs.base import Job, Part
+from o3d_nir.codecs.coordinate import cubes
+from o3d_nir.codecs.scan import packing
+from o3d_nir.codecs.scan.beams import Rays, Sensor
+from o3d_nir.codecs.scan.forms import Indexed, Strays
+from o3d_nir.codecs.scan.model import MODEL, RECORDS, ScanModel
+from o3d_nir.codecs.scan.series import Method
+from o3d_nir.entropy import arithmetic
 
 from .forced import Forced, WholeRows, in_order, on_voxels, terrain, with_section
 
@@ -109,7 +109,7 @@ def test_a_range_that_would_overflow_is_refused():
 
 
 def test_neither_side_takes_cubes_that_would_be_scored_for_days():
-    from o3d_nir.encoder.coordinate_geometry import NIRGeometryEncoder
+    from o3d_nir.codecs.coordinate.geometry_encoder import NIRGeometryEncoder
 
     occupied = np.indices((21, 21, 21)).reshape(3, -1).T
     part = Part(Box.around(occupied << 6), occupied << 6)

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import o3d_nir
-from o3d_nir.bitstream import wire
-from o3d_nir.bitstream.scan import packing
-from o3d_nir.bitstream.scan.plan import Layout
+from o3d_nir import wire
 from o3d_nir.cloud import AXES, DTYPES, Cloud
-from o3d_nir.encoder.scan.encoder import ScanEncoder
+from o3d_nir.codecs.scan import packing
+from o3d_nir.codecs.scan.encoder import ScanEncoder
+from o3d_nir.codecs.scan.plan import Layout
 
 from .forced import Forced, WholeRows, in_motion, in_order, on_voxels, terrain, wobbled
 from .second.coding import Reader

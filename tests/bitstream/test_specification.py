@@ -9,8 +9,8 @@ import pytest
 import o3d_nir
 from o3d_nir.bitstream import order
 from o3d_nir.cloud import AXES, CHANNELS, Cloud, Scaling, Source
-from o3d_nir.encoder import voxels
-from o3d_nir.encoder.scan.encoder import ScanEncoder
+from o3d_nir.codecs.scan.encoder import ScanEncoder
+from o3d_nir.encoder import partition
 
 from .forced import changed, corrected, lossily, on_voxels
 from .second.container import File
@@ -53,8 +53,8 @@ def test_lossy_geometry(ball, quality, stages, whole):
 
 
 def test_seams_along_several_axes(ball, monkeypatch):
-    monkeypatch.setattr(voxels, "_ONE_CHUNK", 100)
-    monkeypatch.setattr(voxels, "_PAIR_OF_CHUNKS", 2000)
+    monkeypatch.setattr(partition, "_ONE_CHUNK", 100)
+    monkeypatch.setattr(partition, "_PAIR_OF_CHUNKS", 2000)
     file = decoded_twice(changed(ball(16).select(()), lambda v: v - 30), quality=4.6)
     assert len(file.payloads) == 4 and all(payloads[0][0].bit_count() > 1 for payloads in file.payloads)
 

@@ -138,7 +138,7 @@ def test_help_info_and_decode_load_only_what_they_need(cli):
 
 
 def test_a_first_run_says_once_that_it_is_compiling(tmp_path):
-    script = "import numpy; from o3d_nir.encoder.nearest import nearest; nearest(*[numpy.arange(9)] * 2)"
+    script = "import numpy; from o3d_nir.spatial.nearest import nearest; nearest(*[numpy.arange(9)] * 2)"
     cold = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     for announcements in (1, 0):
         done = subprocess.run(

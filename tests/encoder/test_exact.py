@@ -10,10 +10,10 @@ import pytest
 import o3d_nir
 from o3d_nir import Cloud
 from o3d_nir.cloud import DTYPES, Scaling, Source
+from o3d_nir.codecs.base import UNIT_PITCH
 from o3d_nir.encoder.encode import encode_cloud
-from o3d_nir.encoder.interface import UNIT_PITCH
 from o3d_nir.encoder.options import Options
-from o3d_nir.encoder.voxels import plan_chunks
+from o3d_nir.encoder.partition import plan_chunks
 
 
 def round_trip(cloud, **options):

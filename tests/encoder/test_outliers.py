@@ -5,20 +5,20 @@ import pytest
 
 import o3d_nir
 from o3d_nir import Cloud, InputError
+from o3d_nir.batch.one_grid import check_grid_of_table, with_one_grid
 from o3d_nir.bitstream.container import Stream
 from o3d_nir.bitstream.grid import UNIT_GRID, Scale
 from o3d_nir.cloud import AXES, CHANNELS, Scaling
-from o3d_nir.encoder import lossy, routes
+from o3d_nir.encoder import plan, prepared, routes
 from o3d_nir.encoder.check import unexplained_errors
 from o3d_nir.encoder.encode import encode_cloud
-from o3d_nir.encoder.grids import looks_like_degrees, native_grid, suited_grid, voxel_side
 from o3d_nir.encoder.options import Options
-from o3d_nir.encoder.snapping import bound_error
+from o3d_nir.encoder.prepared import bound_error
 from o3d_nir.formats.table import Table
-from o3d_nir.jobs.one_grid import check_grid_of_table, with_one_grid
 from o3d_nir.metrics import default_peak
 from o3d_nir.metrics.markers import Markers
 from o3d_nir.samples import to_sample
+from o3d_nir.spatial.grids import looks_like_degrees, native_grid, suited_grid, voxel_side
 
 FLT_MAX = float(np.finfo("f4").max)
 MARKS = [(0, 0, 0), (-9999,) * 3, (FLT_MAX,) * 3, (0.1234, -0.4321, 2.2)]
@@ -248,7 +248,7 @@ def test_the_check_allows_for_noise_and_repeated_points(options):
 def test_the_encoder_refuses_a_grid_of_its_own_that_crushes_the_cloud(monkeypatch):
     cloud = cloud_of(sphere())
     assert len(code(cloud, quality=9, grid_size=1).decoded) < 64
-    monkeypatch.setattr(lossy, "suited_grid", lambda *_: (UNIT_GRID, True))
+    monkeypatch.setattr(plan, "suited_grid", lambda *_: (UNIT_GRID, True))
     with pytest.raises(InputError, match="A grid of 1 merges 512 of the points"):
         code(cloud, quality=9)
 
@@ -260,6 +260,6 @@ def test_the_encoder_refuses_a_colour_scale_that_flattens_the_cloud(ball, monkey
 
 
 def test_the_encoder_refuses_points_that_moved_too_far(monkeypatch):
-    monkeypatch.setattr(lossy, "bound_error", lambda cloud, limit: bound_error(cloud, 10 * limit))
+    monkeypatch.setattr(prepared, "bound_error", lambda cloud, limit: bound_error(cloud, 10 * limit))
     with pytest.raises(InputError, match=r"far worse .* no decoded point within 0\.001"):
         code(cloud_of(sphere()), max_error=0.001)

@@ -9,22 +9,23 @@ from unittest.mock import ANY, patch
 
 import numpy as np
 
-from o3d_nir.bitstream import decoder, order
+from o3d_nir.bitstream import order
+from o3d_nir.bitstream.boxes import Box, ModelId, Task
 from o3d_nir.bitstream.container import Chunk, Section, Stream, checksum
 from o3d_nir.bitstream.grid import UNIT_GRID, Scale
 from o3d_nir.bitstream.index import Bounds, Joiner
-from o3d_nir.bitstream.interface import Box, ModelId, Task
-from o3d_nir.bitstream.multiscale import color, filtering, geometry, occupancy, splitting, upsampling
-from o3d_nir.bitstream.multiscale.cells import Lattice
-from o3d_nir.bitstream.multiscale.network import Network
-from o3d_nir.bitstream.scan.beams import Rays, Sensor
-from o3d_nir.bitstream.scan.motion import Motion
-from o3d_nir.bitstream.scan.plan import Layout, Plan
 from o3d_nir.cloud import AXES, CHANNELS, DTYPES, Cloud, Scaling, Source
-from o3d_nir.encoder import voxels
-from o3d_nir.encoder.scan import layouts
-from o3d_nir.encoder.scan.encoder import ScanEncoder
-from o3d_nir.kernels import arithmetic
+from o3d_nir.codecs.multiscale import color, filtering, geometry, occupancy, splitting, upsampling
+from o3d_nir.codecs.multiscale.cells import Lattice
+from o3d_nir.codecs.multiscale.network import Network
+from o3d_nir.codecs.scan import layouts
+from o3d_nir.codecs.scan.beams import Rays, Sensor
+from o3d_nir.codecs.scan.encoder import ScanEncoder
+from o3d_nir.codecs.scan.motion import Motion
+from o3d_nir.codecs.scan.plan import Layout, Plan
+from o3d_nir.decoder import decode
+from o3d_nir.encoder import partition
+from o3d_nir.entropy import arithmetic
 from o3d_nir.kernels.keys import to_keys
 from o3d_nir.kernels.learner import Rates
 
@@ -69,7 +70,7 @@ def within(context, make, *arguments, **options):
 
 
 def small_chunks():
-    return patch.multiple(voxels, _ONE_CHUNK=100, _PAIR_OF_CHUNKS=2000)
+    return patch.multiple(partition, _ONE_CHUNK=100, _PAIR_OF_CHUNKS=2000)
 
 
 def far_apart(ball):
@@ -92,15 +93,15 @@ def by_hand(cloud, stages=(), steps=(0, 0), rates=(127, 127, 127, 127), **header
         for pitch, density, threshold, pooling in stages
     ]
     upsampler = shipped(upsampling.ROLE) if stages else None
-    shape = geometry.GeometryModel(shipped(occupancy.ROLE), Rates(*rates), stages, upsampler)
+    shape = geometry.GeometryParameters(shipped(occupancy.ROLE), Rates(*rates), stages, upsampler)
     lattice = Lattice(box := Box.around(points), shape.pitch)
     payload = shape.encode_cells(lattice, lattice.cells_of(to_keys(points - box.low)))
     points = shape.decode(payload, box, 1 << 16)
-    paint = color.ColorModel(
+    paint = color.ColorParameters(
         color.Steps(*steps), shipped(splitting.LOSSY_ROLE if steps[0] else splitting.EXACT_ROLE)
     )
     wanted = np.resize(cloud.stack(CHANNELS), points.shape)
-    painted = paint.encode(color.Source.of(points, box, wanted, exact=not steps[0]))[0]
+    painted = paint.encode(color.ColorTargets.of(points, box, wanted, exact=not steps[0]))[0]
     chunk = Chunk(len(points), box, [payload, painted], b"")
     return digested(replace(header_of(cloud), **header), shape, paint, chunk)
 
@@ -111,18 +112,18 @@ def digested(header, shape, paint, chunk):
         Section(Task.GEOMETRY, geometry.MODEL, shape.to_bytes()),
         Section(Task.COLOR, color.MODEL, paint.to_bytes()),
     ]
-    with patch.object(decoder, "checksum", return_value=ANY):
-        cloud = decoder.decode_stream(Stream(header, sections, [chunk]))
+    with patch.object(decode, "checksum", return_value=ANY):
+        cloud = decode.decode_stream(Stream(header, sections, [chunk]))
     return Stream(header, sections, [replace(chunk, digest=checksum(cloud.fields.values()))]).to_bytes()
 
 
 def from_noise(like):
     """Payloads of random bytes, which go where no encoder does: densities above 24, colours beyond RGB."""
     rng, shipped, box = np.random.default_rng(0), Network.shipped, Box((0, 0, 0), (15, 15, 15))
-    shape = geometry.GeometryModel(shipped(occupancy.ROLE), Rates(16, 5, 1, 4))
+    shape = geometry.GeometryParameters(shipped(occupancy.ROLE), Rates(16, 5, 1, 4))
     with corrected(3, 0.02):
         harsh = Network.shipped(filtering.ROLE)
-    paint = color.ColorModel(color.Steps(30000, 30000), shipped(splitting.LOSSY_ROLE), harsh)
+    paint = color.ColorParameters(color.Steps(30000, 30000), shipped(splitting.LOSSY_ROLE), harsh)
     payloads = [b"\1" + rng.bytes(500), b"\0" + rng.bytes(2000)]
     rows = len(shape.decode(payloads[0], box, 16**3))
     return digested(header_of(like), shape, paint, Chunk(rows, box, payloads, b""))
@@ -237,7 +238,7 @@ def tiles(streams, weave=None):
     for numbers in weave or ():
         joiner.add_weave(numbers)
     for stream in streams:
-        joiner.add(stream, Bounds.around(decoder.decode_stream(stream).positions))
+        joiner.add(stream, Bounds.around(decode.decode_stream(stream).positions))
     joiner.write(file)
     return file.getvalue()
 

@@ -12,13 +12,14 @@ from importlib import import_module
 import pytest
 
 import o3d_nir
-from o3d_nir import formats
-from o3d_nir.bitstream import priors, wire
+from o3d_nir import formats, wire
+from o3d_nir.bitstream.boxes import Task
 from o3d_nir.bitstream.container import Loss
 from o3d_nir.bitstream.index import open_index
-from o3d_nir.bitstream.interface import BUILT_IN, Task
 from o3d_nir.bitstream.order import ORDERS
 from o3d_nir.cloud import DTYPES
+from o3d_nir.codecs import priors
+from o3d_nir.codecs.registry import BUILT_IN
 from o3d_nir.formats.notes import Notes
 
 from . import hashes

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from o3d_nir.bitstream.multiscale.network import Role
+from o3d_nir.codecs.multiscale.network import Role
 from o3d_nir.kernels import keys, mlp, window
 from o3d_nir.kernels.jit import kernel
 

@@ -1,7 +1,7 @@
 import pytest
 
 import o3d_nir
-from o3d_nir.networks.fitting import Schedule, fit
+from o3d_nir.fitting.loop import Schedule, fit
 
 host = pytest.importorskip("open3d.ml.utils")
 

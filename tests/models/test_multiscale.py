@@ -1,8 +1,8 @@
 import pytest
 
 import o3d_nir
-from o3d_nir.demo.sample import knot
-from o3d_nir.networks.fitting import Schedule, fit
+from o3d_nir.demo import knot
+from o3d_nir.fitting.loop import Schedule, fit
 
 host = pytest.importorskip("open3d.ml.utils")
 

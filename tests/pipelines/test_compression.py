@@ -14,7 +14,7 @@ pytest.importorskip("open3d")
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from o3d_nir.datasets import CloudFolder
-from o3d_nir.demo.sample import knot
+from o3d_nir.demo import knot
 from o3d_nir.host import registry as host
 from o3d_nir.models import MultiscaleGeometry
 from o3d_nir.pipelines import PointCloudCompression

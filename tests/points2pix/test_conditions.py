@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from o3d_nir.errors import UsageError
-from o3d_nir.networks.points2pix.design import Design, GeneratorDesign, Projection
-from o3d_nir.networks.points2pix.gan import ConditionalGAN
 from o3d_nir.points2pix.conditions import conditions, generate, projection, sampled_points
 from o3d_nir.points2pix.examples import Examples
 from o3d_nir.points2pix.lens import Lens
+from o3d_nir.points2pix.networks.design import Design, GeneratorDesign, Projection
+from o3d_nir.points2pix.networks.gan import ConditionalGAN
 from o3d_nir.points2pix.settings import Augmentation, Framing
 from o3d_nir.points2pix.subjects import Subject, cut_subject
 

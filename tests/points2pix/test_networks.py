@@ -5,11 +5,11 @@ import torch
 from torch.nn import functional
 
 from o3d_nir.errors import UsageError
-from o3d_nir.networks.points2pix.boxes import close_ups, inside
-from o3d_nir.networks.points2pix.convolutions import Down, Up
-from o3d_nir.networks.points2pix.design import Design, DiscriminatorDesign, GeneratorDesign
-from o3d_nir.networks.points2pix.discriminator import PatchGAN
-from o3d_nir.networks.points2pix.gan import (
+from o3d_nir.points2pix.networks.boxes import close_ups, inside
+from o3d_nir.points2pix.networks.convolutions import Down, InstanceNorm, Up
+from o3d_nir.points2pix.networks.design import Design, DiscriminatorDesign, GeneratorDesign
+from o3d_nir.points2pix.networks.discriminator import PatchGAN
+from o3d_nir.points2pix.networks.gan import (
     Batch,
     ConditionalGAN,
     Conditions,
@@ -17,9 +17,8 @@ from o3d_nir.networks.points2pix.gan import (
     discriminator_loss,
     structure_loss,
 )
-from o3d_nir.networks.points2pix.layers import InstanceNorm
-from o3d_nir.networks.points2pix.pointnet import PointNet, PooledMLP
-from o3d_nir.networks.points2pix.step import Trainer
+from o3d_nir.points2pix.networks.pointnet import PointNet, PooledMLP
+from o3d_nir.points2pix.networks.step import Trainer
 
 SMALL = Design(
     generator=GeneratorDesign((8,) * 5, pointnet=(8, 16)), discriminator=DiscriminatorDesign((4,) * 4)
@@ -73,7 +72,7 @@ def test_pooling_matches_a_plain_maximum_with_its_gradients():
 def test_the_matrix_product_matches_torchs_convolution_with_its_gradients(build, monkeypatch):
     layer, pictures = build(), torch.randn(2, 5, 4, 4, requires_grad=True)
     plain = layer(pictures)
-    monkeypatch.setattr("o3d_nir.networks.points2pix.convolutions._MANY_WEIGHTS", 0)
+    monkeypatch.setattr("o3d_nir.points2pix.networks.convolutions._MANY_WEIGHTS", 0)
     ours, inputs = layer(pictures), [pictures, *layer.parameters()]
     assert type(ours.grad_fn) is not type(plain.grad_fn)
     torch.testing.assert_close(ours, plain)

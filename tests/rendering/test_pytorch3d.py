@@ -13,7 +13,7 @@ import torch
 
 from o3d_nir import rendering
 from o3d_nir.rendering import Camera, rasterize
-from o3d_nir.viewer.picture import Painter
+from o3d_nir.viewer.picture import Renderer
 from o3d_nir.viewer.scene import COLORS, compose
 
 SERVER = """
@@ -62,7 +62,7 @@ def test_every_pixel_shows_the_same_point(camera, radius):
 def test_a_rendered_comparison_is_the_same_picture(ball):
     scene = compose([("ball", ball(8))])
     ours, theirs = (
-        Painter(scene, 60, name).paint(scene.layers[0], COLORS) for name in ("torch", "pytorch3d")
+        Renderer(scene, 60, name).paint(scene.layers[0], COLORS) for name in ("torch", "pytorch3d")
     )
     assert len(ours.getcolors(3600)) > 100
     assert theirs == ours

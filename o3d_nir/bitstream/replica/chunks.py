@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 
 import lazrs
 
-from o3d_nir.bitstream import wire
+from o3d_nir import wire
 
 _CHUNK_SIZE_AT, _VARIABLE, _POINTER = 12, b"\xff" * 4, 8
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO, Self, get_args
 
 import numpy as np
 
-from o3d_nir.bitstream import wire
+from o3d_nir import wire
 from o3d_nir.bitstream.replica import patch
 from o3d_nir.cloud import DTYPES, Cloud
 from o3d_nir.errors import StreamError
@@ -20,7 +20,7 @@ from o3d_nir.formats.storage import Cell, Encoding, Storage
 from o3d_nir.formats.table import Table
 
 if TYPE_CHECKING:
-    from o3d_nir.bitstream.replica.rows import Rows
+    from o3d_nir.bitstream.replica.rows import CellReader
 
 MOST_STEP_CELLS = 1 << 29
 
@@ -87,7 +87,7 @@ class Replica:
 
 
 @dataclass(frozen=True)
-class Kept:
+class KeptReplica:
     """A replica in memory, with the `digest` of the table that it belongs to."""
 
     replica: Replica
@@ -116,8 +116,8 @@ class Player:
 
     def __init__(self, table: Table, first: bytes) -> None:
         self._table, self.storage = table, _read_storage(wire.Reader(first), table.head)
-        self._passes: Iterator[Rows] | None = None
-        self._rows: Rows | None = None
+        self._passes: Iterator[CellReader] | None = None
+        self._rows: CellReader | None = None
         self._setting = b""
 
     def play(self, step: bytes) -> bytes:

@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from o3d_nir.bitstream import wire
+from o3d_nir import wire
 
 MOST_BYTES = 1 << 26
 """That a patch gives."""

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 import msgspec
 import numpy as np
 
-from o3d_nir.bitstream import wire
+from o3d_nir import wire
 from o3d_nir.cloud import Array, bits
 from o3d_nir.formats import lzf
 from o3d_nir.formats.spelling import Style, spell
@@ -53,7 +53,7 @@ class TextLine:
         return text
 
 
-class Rows:
+class CellReader:
     """Gives the values of some cells, any number of rows at a time."""
 
     def __init__(self, table: Table, cells: Sequence[Cell]) -> None:
@@ -80,13 +80,13 @@ class Rows:
         return [_value(cell, fields, count) for cell in self.cells]
 
 
-def passes(table: Table, storage: Storage) -> Iterator[Rows]:
+def passes(table: Table, storage: Storage) -> Iterator[CellReader]:
     """A file of planes goes through the table once for each. LZF has all its planes in one step."""
     if storage.encoding != "binary" or not storage.planes:
-        yield Rows(table, storage.cells)
+        yield CellReader(table, storage.cells)
         return
     table.keep()
-    yield from (Rows(table, storage.cells[plane]) for plane in _planes(storage))
+    yield from (CellReader(table, storage.cells[plane]) for plane in _planes(storage))
 
 
 def predict(

@@ -8,10 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from o3d_nir import formats
-from o3d_nir.bitstream import wire
+from o3d_nir import formats, wire
+from o3d_nir.bitstream.boxes import REPLICA, Extension
 from o3d_nir.bitstream.container import Section
-from o3d_nir.bitstream.interface import REPLICA, Extension
 from o3d_nir.bitstream.replica.files import Original, Replica
 from o3d_nir.cloud import Cloud
 from o3d_nir.errors import InputError, StreamError

@@ -1,0 +1,99 @@
+"""Holds a decoded table against its original, for losses that its stream does not declare."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from o3d_nir import formats
+from o3d_nir.bitstream.container import Loss
+from o3d_nir.bitstream.index import Index
+from o3d_nir.cloud import AXES, CHANNELS, Array, bits
+from o3d_nir.decoder.request import joined
+from o3d_nir.formats.table import Table
+from o3d_nir.metrics.fields import row_hashes, row_moves
+
+_PIECE_ROWS, _SAMPLE_ROWS = 1 << 20, 4096
+
+
+def undeclared_losses(original: Table, decoded: Table, index: Index) -> list[str]:
+    """A clause for each. Takes all of `decoded`."""
+    header, before, after = index.header, original.head, decoded.head
+    found = []
+    if changed := [name for name, dtype in after.dtypes if (name, dtype) not in before.dtypes]:
+        found.append(f"the original has no such field as its {changed[0]}")
+    if Loss.FIELDS not in header.losses and (
+        lost := [name for name in before.fields if name not in after.fields]
+    ):
+        found.append(f"it lacks {', '.join(lost)}")
+    if before.scaling != after.scaling or formats.crs_data(before.source) != formats.crs_data(after.source):
+        found.append("its scale, offset or CRS differs")
+    resampled = Loss.GEOMETRY in header.losses and not header.max_error
+    if original.rows != decoded.rows and not resampled:
+        found.append(f"it has {decoded.rows:,} rows and not {original.rows:,}")
+    if found:
+        return found
+    moved = AXES * (Loss.GEOMETRY in header.losses) + CHANNELS * (Loss.COLOR in header.losses or resampled)
+    exact = [name for name in after.fields if name not in moved]
+    if Loss.ROW_ORDER not in header.losses:
+        return list(dict.fromkeys(_in_order(original, decoded, exact, header.max_error or 0)))
+    decoded.keep()
+    if resampled:
+        known = np.unique(
+            np.concatenate([np.unique(row_hashes(piece, exact)) for piece in original.pieces(_PIECE_ROWS)])
+        )
+        same = all(np.isin(row_hashes(piece, exact), known).all() for piece in decoded.pieces(_PIECE_ROWS))
+    else:
+        same = _sum_of_rows(original, exact) == _sum_of_rows(decoded, exact)
+    return ([] if same else ["its rows have other values"]) + (
+        _distortions(original, decoded, index) if moved else []
+    )
+
+
+def _in_order(original: Table, decoded: Table, exact: list[str], bound: float) -> Iterator[str]:
+    for before, after in zip(original.pieces(_PIECE_ROWS), decoded.pieces(_PIECE_ROWS), strict=True):
+        yield from (
+            f"its {name} differs"
+            for name in exact
+            if not np.array_equal(bits(before[name]), bits(after[name]))
+        )
+        if bound and row_moves(before, after).max(initial=0) > bound:
+            yield f"its points moved further than {bound:g}"
+
+
+def _sum_of_rows(table: Table, names: list[str]) -> int:
+    """The same for the same rows in any order."""
+    return sum(int(row_hashes(piece, names).sum()) for piece in table.pieces(_PIECE_ROWS)) % 2**64
+
+
+def _distortions(original: Table, decoded: Table, index: Index) -> list[str]:
+    """A sample of the original, against the decoded rows nearest to it."""
+    from scipy.spatial import KDTree
+
+    from o3d_nir.encoder.check import unexplained_errors
+
+    rng, share = np.random.default_rng(0), _SAMPLE_ROWS / max(original.rows, 1)
+    sample = joined(
+        original.head, [piece.take(rng.random(len(piece)) < share) for piece in original.pieces(_PIECE_ROWS)]
+    )
+    queries, near = sample.positions[_placed(sample.positions)], [decoded.head]
+    for piece in decoded.pieces(_PIECE_ROWS):
+        if len(rows := _placed(piece.positions)) and len(queries):
+            tree = KDTree(piece.positions[rows], balanced_tree=False, compact_nodes=False)
+            near.append(piece.take(rows[np.unique(tree.query(queries, min(2, len(rows)))[1])]))
+    # Tiles may differ in their grids, so the one that explains the most speaks for all.
+    kinds = {(tile.header.grid, tile.header.color_scale, *tile.sections): tile for tile in index.tiles}
+    judged = (
+        unexplained_errors(
+            sample,
+            joined(decoded.head, near),
+            replace(tile.header, source=index.header.source),
+            tile.sections,
+        )
+        for tile in kinds.values()
+    )
+    return [sentence[0].lower() + sentence[1:].rstrip(".") for sentence in min(judged, key=len, default=[])]
+
+
+def _placed(positions: Array) -> Array:
+    return np.flatnonzero((np.abs(positions) < 1e100).all(axis=1))

@@ -1,0 +1,1 @@
+"""Trains the multiscale priors on procedural clouds."""

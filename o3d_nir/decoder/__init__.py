@@ -1,0 +1,1 @@
+"""From a stream to its cloud or its file, with numpy and numba only."""

@@ -1,0 +1,1 @@
+"""A cloud of any size, in tiles that share one set of parameters."""

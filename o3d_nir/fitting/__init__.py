@@ -1,0 +1,1 @@
+"""The one torch loop, its optimiser and its checkpoint."""

@@ -1,1 +1,0 @@
-"""torch modules, their losses and the loop that fits them. Nothing here imports Open3D."""

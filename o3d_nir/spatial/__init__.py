@@ -1,0 +1,1 @@
+"""What every codec asks of positions: their grid, their nearest voxels, and their gaps."""

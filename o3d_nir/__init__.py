@@ -10,9 +10,11 @@ from o3d_nir.api import (
     encode_file,
     encode_folder,
     info,
+    open_dataset,
     preview,
     read,
     register,
+    train,
     verify,
     write,
 )
@@ -33,9 +35,11 @@ __all__ = [
     "encode_file",
     "encode_folder",
     "info",
+    "open_dataset",
     "preview",
     "read",
     "register",
+    "train",
     "verify",
     "write",
 ]

@@ -3,16 +3,21 @@
 import io
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from o3d_nir.cloud import Cloud
+from o3d_nir.errors import UsageError
 from o3d_nir.files import PathLike, is_nir
 from o3d_nir.progress import Progress, silent
 
 if TYPE_CHECKING:
     from o3d_nir.batch.runner import FolderSummary
+    from o3d_nir.batch.training import TrainingSummary
     from o3d_nir.batch.verifying import Verified
     from o3d_nir.decoder.files import Restored
     from o3d_nir.decoder.info import Info
@@ -41,22 +46,27 @@ def write(path: PathLike, cloud: Any, *, force: bool = False) -> None:
 def encode(
     cloud: Any,
     *,
+    format: str | None = None,
     workers: int | None = 1,
     scheduler: str | None = None,
     progress: Progress = silent,
     **options: Any,
 ) -> bytes:
-    """A .nir stream of a `Cloud`, a file, an array, or an Open3D or PyTorch3D cloud.
+    """A .nir stream of a `Cloud`, a file, a file object, an array, or an Open3D or PyTorch3D cloud.
 
     `options` are those of `o3d-nir encode`, such as `quality=5`; with none, the stream is exact. `config`
     and `overrides` stand for `--config` and `--set`. A huge cloud's tiles go to `workers` processes, or to
-    Dask's `scheduler`.
+    Dask's `scheduler`. `format` is a file object's suffix, where neither its name nor its first bytes tell.
     """
     from o3d_nir.config import load_options
     from o3d_nir.encoder.files import encode_into, open_input
+    from o3d_nir.formats.spooling import readable
     from o3d_nir.workers import start_workers
 
     checked, file = load_options(**options), io.BytesIO()
+    if hasattr(cloud, "read"):
+        with readable(cloud, format) as path:
+            return encode(path, workers=workers, scheduler=scheduler, progress=progress, **options)
     source = cloud if isinstance(cloud, str | os.PathLike) else _as_cloud(cloud)
     with (
         open_input(source, checked) as given,
@@ -67,9 +77,13 @@ def encode(
 
 
 def decode(
-    stream: bytes | PathLike, *, box: Any = None, level: int = 0, fields: Sequence[str] | None = None
+    stream: bytes | PathLike | BinaryIO,
+    *,
+    box: Any = None,
+    level: int = 0,
+    fields: Sequence[str] | None = None,
 ) -> Cloud:
-    """The cloud in a .nir stream, given as bytes or by its path.
+    """The cloud in a .nir stream, given as bytes, by its path or as a file object.
 
     `box` is the lowest corner and the highest, with z or without. At `level` L, a point stands for a cube of
     2^L voxels a side. `fields` names those to keep beside x, y and z.
@@ -78,14 +92,15 @@ def decode(
     from o3d_nir.decoder.request import Request
 
     request = Request.of(box, level, fields)
-    with open_stream(stream) as index:
+    with open_stream(stream.read() if hasattr(stream, "read") else stream) as index:
         return request.decode_all(index)
 
 
 def encode_file(
-    source: PathLike,
-    target: PathLike,
+    source: PathLike | BinaryIO,
+    target: PathLike | BinaryIO,
     *,
+    format: str | None = None,
     force: bool = False,
     points_only: bool = False,
     workers: int | None = None,
@@ -96,17 +111,22 @@ def encode_file(
     """`o3d-nir encode` for a file of any size. `options` are as for `encode`."""
     from o3d_nir.config import load_options
     from o3d_nir.encoder.files import encode_path
+    from o3d_nir.formats.spooling import readable, writable
     from o3d_nir.workers import start_workers
 
     checked = load_options(**options)
-    with start_workers(workers, scheduler) as pool:
-        return encode_path(source, target, checked, progress, pool, force=force, points_only=points_only)
+    output = (
+        nullcontext(target) if isinstance(target, str | os.PathLike) else writable(target, ".nir", ".nir")
+    )
+    with readable(source, format) as path, output as written, start_workers(workers, scheduler) as pool:
+        return encode_path(path, written, checked, progress, pool, force=force, points_only=points_only)
 
 
 def decode_file(
-    source: PathLike,
-    target: PathLike | None = None,
+    source: PathLike | BinaryIO,
+    target: PathLike | BinaryIO | None = None,
     *,
+    format: str | None = None,
     force: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -116,17 +136,33 @@ def decode_file(
     """`o3d-nir decode` for a stream of any size. `part` is `box`, `level` and `fields`, as for `decode`.
 
     With no `target`, the file gets its original's name. An archive's streams are merged into one file.
+    A file object gets the `format`, or that of its name, or else the original's.
     """
     from o3d_nir.batch.merging import merge_folder
-    from o3d_nir.decoder.files import decode_path
+    from o3d_nir.decoder.files import decode_path, original_suffix
     from o3d_nir.decoder.request import Request
+    from o3d_nir.formats.spooling import readable, writable
     from o3d_nir.workers import start_workers
 
     request = Request.of(**part)
-    with start_workers(workers, scheduler) as pool:
-        if target and Path(source).is_dir():
-            return merge_folder(source, target, request, force, progress, pool)
-        return decode_path(source, target, request, progress, pool, force=force)
+    if target is None and not isinstance(source, str | os.PathLike):
+        raise UsageError("name the file to write")
+    with readable(source) as path, start_workers(workers, scheduler) as pool:
+        is_archive = Path(path).is_dir()
+        run = partial(
+            merge_folder if is_archive else decode_path,
+            path,
+            request=request,
+            force=force,
+            progress=progress,
+            pool=pool,
+        )
+        if target is None or isinstance(target, str | os.PathLike):
+            if format or (is_archive and target is None):
+                raise UsageError("name the file to write, whose suffix tells its format")
+            return run(target)  # type: ignore[arg-type]
+        with writable(target, format, ".ply" if is_archive else original_suffix(path)) as written:
+            return replace(run(written), path="")
 
 
 def encode_folder(
@@ -174,6 +210,35 @@ def decode_folder(
     request = Request.of(**part)
     with start_workers(workers, scheduler) as pool:
         return folders.decode_folder(source, target, request, force, progress, pool)
+
+
+def train(
+    source: PathLike,
+    target: PathLike,
+    *,
+    epochs: int = 1,
+    force: bool = False,
+    progress: Progress = silent,
+    **options: Any,
+) -> TrainingSummary:
+    """Train on a folder's clouds, for the `options` that they will be encoded with.
+
+    `encode` takes the result as `model`.
+    """
+    from o3d_nir.batch.training import train_folder
+    from o3d_nir.config import load_options
+
+    return train_folder(source, target, load_options(**options), epochs, force, progress)
+
+
+def open_dataset(folder: PathLike, pattern: str = "*", *, label_field: str = "label") -> Any:
+    """A folder's clouds or an archive's, as a torch `Dataset`."""
+    from o3d_nir import extras
+
+    extras.require("torch", "open_dataset")
+    from o3d_nir.batch.dataset import CloudDataset
+
+    return CloudDataset(folder, pattern, label_field)
 
 
 def verify(

@@ -68,6 +68,24 @@ class Cloud:
     def __getitem__(self, name: str) -> Array:
         return self.fields[name]
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """(n, k): the positions in the file's units, and then the other fields."""
+        if copy is False:
+            raise ValueError("a cloud's columns are separate arrays, so joining them takes a copy")
+        axes = self.positions.T if self.scaling else [self[axis] for axis in AXES]
+        columns = [*axes, *(column for name, column in self.fields.items() if name not in AXES)]
+        array = np.stack(columns, axis=1)
+        for column, joined in zip(columns, array.T, strict=True):
+            if (
+                dtype is None
+                and column.dtype.kind in "iu"
+                and not np.array_equal(joined.astype(column.dtype), column)
+            ):
+                raise InputError(
+                    "one array would round this cloud's long integers; select fields, or give a dtype"
+                )
+        return array if dtype is None else array.astype(dtype, copy=False)
+
     def __repr__(self) -> str:
         columns = ", ".join(f"{name}: {column.dtype}" for name, column in self.fields.items())
         return f"Cloud({len(self)} rows; {columns})"

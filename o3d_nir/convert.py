@@ -14,6 +14,7 @@ from o3d_nir.errors import InputError, UsageError
 from o3d_nir.extras import install_command
 from o3d_nir.formats.arrays import from_array, from_named
 from o3d_nir.formats.columns import find_normals, parts_of
+from o3d_nir.formats.pcd_header import PcdNotes
 
 _INSTALL = {
     "open3d": f"run {install_command('open3d')} under Python 3.14, and on Debian also apt install "
@@ -28,14 +29,18 @@ _FAR_IN_SIZES = 1000
 def as_cloud(points: Any) -> Cloud:
     """A cloud with every value of `points`, in its own type. It may share memory with `points`.
 
-    Takes a `Cloud`; an (n, 3) or wider array or tensor; a structured array; a mapping or data frame of
-    columns; Open3D's legacy and tensor clouds; and a PyTorch3D `Pointclouds` of one cloud.
+    Takes a `Cloud`; an (n, 3) or wider array or tensor; a structured array, organised if it is (h, w); a
+    mapping or data frame of columns; Open3D's legacy and tensor clouds; and a PyTorch3D `Pointclouds` of one
+    cloud.
     """
     if isinstance(points, Cloud):
         return points
     if isinstance(points, str | bytes | os.PathLike):
         raise InputError("a cloud is needed, not a file's name or bytes; use o3d_nir.read first")
     named = _named_arrays(points)
+    if isinstance(points, np.ndarray) and points.dtype.names and points.ndim == 2:
+        height, width = points.shape
+        return Cloud(from_array(points.ravel())[0], source=PcdNotes(shape=[width, height]).pack())
     if named is None:
         return Cloud(from_array(_array(points))[0])
     return Cloud(from_named({str(name): _array(values) for name, values in named.items()})[0])

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from o3d_nir.errors import InputError, UsageError
@@ -19,6 +19,10 @@ _DRAFT = ".o3d-nir-*.part"
 
 def is_nir(path: PathLike) -> bool:
     return Path(path).suffix.lower() == ".nir"
+
+
+def without_nir(path: PurePath) -> str:
+    return (path.with_suffix("") if is_nir(path.as_posix()) else path).as_posix()
 
 
 @contextmanager

@@ -1,13 +1,18 @@
 """An archive as its journal describes it, beside what its folder holds."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import Self
 
+from o3d_nir import formats
 from o3d_nir.batch import manifest
-from o3d_nir.batch.survey import WORK, Tree
-from o3d_nir.files import is_nir
+from o3d_nir.batch.survey import WORK, Tree, is_cloud
+from o3d_nir.errors import InputError, UsageError
+from o3d_nir.files import is_nir, without_nir
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -74,3 +79,32 @@ class Archive:
 
 def not_as_archived(path: Path) -> str:
     return f"{path} is not the file that was archived: it is damaged, cut or swapped"
+
+
+def matches(name: PurePath, pattern: str) -> bool:
+    """With its .nir or without, so that the originals' patterns serve for their archive."""
+    return any(PurePath(text).match(pattern.removeprefix("**/")) for text in (name, without_nir(name)))
+
+
+def find_clouds(folder: Path, pattern: str = "*") -> list[Path]:
+    """Those that `o3d-nir encode` would take. Beside them, .nir files are results rather than clouds."""
+    if not PurePath(pattern).parts or PurePath(pattern).anchor:
+        raise UsageError(f"dataset.pattern must be relative to the folder, such as '*.ply', not {pattern!r}")
+    tree = Tree.of(folder, folder / manifest.NAME)
+    for failure in tree.failures:
+        log.warning("%s", failure)
+    names = (name for name in map(PurePath, tree.files) if matches(name, pattern))
+    paths = [folder / name for name in names if not any(part.startswith(".") for part in name.parts)]
+    streams = list(filter(is_nir, paths))
+    if streams and manifest.NAME in tree.files:
+        return streams
+    clouds = list(filter(is_cloud, paths))
+    if not (clouds or streams):
+        matching = "" if pattern == "*" else f" that matches {pattern}"
+        raise InputError(
+            f"{folder} holds no cloud{matching}; the known suffixes are {' '.join(formats.SUFFIXES)} .nir"
+        )
+    others = sorted({path for path in paths if path.suffix.lower() in formats.SUFFIXES} - set(clouds))
+    if clouds and others:
+        log.warning("Left out %d file(s) that do not look like clouds, such as %s", len(others), others[0])
+    return clouds or streams

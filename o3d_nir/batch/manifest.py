@@ -14,6 +14,7 @@ from pathlib import Path, PurePath
 
 import msgspec
 
+from o3d_nir.codecs.trained import Trained
 from o3d_nir.files import atomic_output, reporting
 
 NAME = ".o3d-nir.jsonl"
@@ -103,7 +104,7 @@ def digest_of_settings(settings: object) -> str:
     """The same for 5 and 5.0, for a list and a tuple, and after a release has added an option."""
 
     def opened(value: object) -> object:
-        if not is_dataclass(value):
+        if not is_dataclass(value) or isinstance(value, Trained):
             return repr(value)
         given = {f.name: getattr(value, f.name) for f in fields(value) if getattr(value, f.name) != f.default}
         return [_label(value), dict(sorted(given.items()))]

@@ -61,22 +61,20 @@ def encode_member(
     force: bool = False,
     measure: bool = False,
 ) -> Summary:
-    """One cloud of many into its stream.
-
-    Refuses one that their grid would crush, such as one in other units.
-    """
-    if (
-        shares_grid
-        and options.grid_size
-        and (side := _own_side(_start(given.table)))
-        and options.grid_size > _COARSEST * side
-    ):
-        raise InputError(
-            f"the folder's grid of {options.grid_size:g} is too coarse for points {side:g} apart; "
-            "encode this file apart, or choose a --grid-size"
-        )
+    """One cloud of many into its stream."""
+    if shares_grid and options.grid_size:
+        check_grid_of_table(given.table, options.grid_size)
     with atomic_output(target, force, source) as file:
         return encode_into(file, given, options, progress, pool, scratch=target.parent, measure=measure)
+
+
+def check_grid_of_table(table: Table, grid_size: float) -> None:
+    """Refuse a cloud that its folder's grid would crush, such as one in other units."""
+    if (side := _own_side(_start(table))) and grid_size > _COARSEST * side:
+        raise InputError(
+            f"the folder's grid of {grid_size:g} is too coarse for points {side:g} apart; "
+            "encode this file apart, or choose a --grid-size"
+        )
 
 
 def _start(table: Table) -> Cloud:

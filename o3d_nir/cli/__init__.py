@@ -21,6 +21,7 @@ COMMANDS = {
     "encode": "compress a cloud into a .nir file, or a folder of clouds",
     "decode": "restore a cloud from a .nir file, or a folder of them",
     "verify": "prove that a .nir file or an archive is whole, and equal to its original",
+    "train": "train the networks on your own clouds, for encode --model",
     "info": "show what .nir files hold",
     "compare": "measure how far one cloud is from another",
     "view": "look at a cloud, or at two with their differences",

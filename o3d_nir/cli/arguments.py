@@ -1,7 +1,13 @@
 """Arguments and checks that several commands share."""
 
-from argparse import ArgumentParser, _ActionsContainer
+import sys
+from argparse import ArgumentParser, Namespace, _ActionsContainer
 from pathlib import Path
+from typing import BinaryIO
+
+from o3d_nir.errors import UsageError
+
+STANDARD = Path("-")
 
 
 def names(text: str) -> list[str]:
@@ -32,6 +38,20 @@ def add_columns(parser: ArgumentParser, default: str | None = None) -> None:
     )
 
 
+def add_format(parser: ArgumentParser, purpose: str) -> None:
+    parser.add_argument("--format", metavar="SUFFIX", help=f"the format {purpose}, such as bin or xyz")
+
+
+def streams(args: Namespace) -> tuple[Path | BinaryIO, Path | BinaryIO]:
+    """The input and the output, with stdin and stdout for a dash."""
+    if args.output == STANDARD and sys.stdout.isatty():
+        raise UsageError("stdout is a terminal; redirect it, or name a file")
+    return (
+        sys.stdin.buffer if args.input == STANDARD else args.input,
+        sys.stdout.buffer if args.output == STANDARD else args.output,
+    )
+
+
 def add_workers(parser: ArgumentParser) -> None:
     add = parser.add_argument_group(
         "where a folder's files and a huge cloud's tiles are worked on"
@@ -52,4 +72,6 @@ def add_set(parser: _ActionsContainer) -> None:
 
 def is_folder(source: Path, target: Path | None) -> bool:
     """A missing input counts as a folder if the output is named like one."""
+    if STANDARD in (source, target):
+        return False
     return source.is_dir() or not (source.exists() or (target or source).suffix)

@@ -17,9 +17,14 @@ from o3d_nir.files import check_output, is_nir
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s IN OUT [options]"
     parser.add_argument(
-        "input", type=Path, metavar="IN", help="PLY, PCD, LAS, LAZ, KITTI .bin, text, .npy, or a folder"
+        "input",
+        type=Path,
+        metavar="IN",
+        help="PLY, PCD, LAS, LAZ, KITTI .bin, text, .npy, a folder, or - for stdin",
     )
-    parser.add_argument("output", type=Path, metavar="OUT", help="a .nir file, or a folder for a folder")
+    parser.add_argument(
+        "output", type=Path, metavar="OUT", help="a .nir file, a folder for a folder, or - for stdout"
+    )
     # An option that is not given stays out of the namespace, so that it leaves the config's value alone.
     add = parser.add_argument_group(
         "what may be lost",
@@ -56,6 +61,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     method.add_argument(
         "--config", default=None, metavar="FILE_OR_NAME", help="an Open3D-ML config, such as paper-cpu"
     )
+    method.add_argument(
+        "--model", type=Path, metavar="FILE", help="start from weights that `o3d-nir train` made"
+    )
     arguments.add_set(method)
     method.add_argument("--device", help="where to fit: cpu (the default), cuda or cuda:N")
     method.add_argument("--seed", type=int, metavar="N", help="the seed of the fit (default 0)")
@@ -73,6 +81,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="PATTERN",
         help="copy a folder's files that match, unchanged",
     )
+    arguments.add_format(parser, "of stdin, where its first bytes do not tell")
     arguments.add_points_only(parser)
     arguments.add_force(parser)
     arguments.add_json(parser)
@@ -81,21 +90,24 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     start, folder = time.perf_counter(), arguments.is_folder(args.input, args.output)
     if not folder:
-        if not is_nir(args.output):
+        if not (is_nir(args.output) or args.output == arguments.STANDARD):
             raise UsageError(f"the output must be named *.nir, not {args.output}")
         if args.copy:
             raise UsageError("--copy applies to the files of a folder")
-        check_output(args.output, args.force, args.input)
+        if args.output != arguments.STANDARD:
+            check_output(args.output, args.force, args.input)
 
     from o3d_nir.cli.waiting import progress_bars
     from o3d_nir.config import OPTION_KEYS, parse_overrides
 
-    passed = (*OPTION_KEYS, "config", "force", "points_only", "workers", "scheduler")
+    passed = (*OPTION_KEYS, "config", "model", "force", "points_only", "workers", "scheduler")
     given = {key: value for key, value in vars(args).items() if key in passed}
-    encode = partial(encode_folder, copy=args.copy) if folder else encode_file
+    encode: Any = (
+        partial(encode_folder, copy=args.copy) if folder else partial(encode_file, format=args.format)
+    )
     with progress_bars() as progress:
         summary: Any = encode(
-            args.input, args.output, overrides=parse_overrides(args.set), progress=progress, **given
+            *arguments.streams(args), overrides=parse_overrides(args.set), progress=progress, **given
         )
     summary = replace(summary, seconds=time.perf_counter() - start)
     facts.report(args, summary, facts.of_folder(summary, "encoded") if folder else facts.of_summary(summary))

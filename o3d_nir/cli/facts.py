@@ -1,15 +1,19 @@
 """Results as labelled lines for a person to read."""
 
 import math
+import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
+from o3d_nir.cli.arguments import STANDARD
 from o3d_nir.cli.output import say, show_facts, show_json
 from o3d_nir.errors import InputError
 
 if TYPE_CHECKING:
     from o3d_nir.batch.runner import FolderSummary
+    from o3d_nir.batch.training import TrainingSummary
     from o3d_nir.batch.verifying import Verified
     from o3d_nir.decoder.files import Restored
     from o3d_nir.decoder.info import Info
@@ -17,17 +21,18 @@ if TYPE_CHECKING:
     from o3d_nir.metrics import Comparison
     from o3d_nir.metrics.fields import FullComparison
 
-type Result = Summary | Restored | FolderSummary | Verified
+type Result = Summary | Restored | FolderSummary | Verified | TrainingSummary
 Facts = Iterator[tuple[str, str]]
 
 
 def report(args: Namespace, result: Result, lines: Facts) -> None:
     """What a command wrote. The files of a folder that failed get a line each, and fail the command."""
-    if args.json:
-        show_json(result)
-    else:
-        written = getattr(result, "path", "") or getattr(args, "output", "")
-        show_facts([("wrote", str(written)), *lines] if written else lines)
+    with redirect_stdout(sys.stderr if getattr(args, "output", None) == STANDARD else sys.stdout):
+        if args.json:
+            show_json(result)
+        else:
+            written = getattr(result, "path", "") or getattr(args, "output", "")
+            show_facts([("wrote", str(written)), *lines] if written else lines)
     if failures := getattr(result, "failures", ()):
         for failure in failures:
             say(failure)
@@ -41,7 +46,7 @@ def of_folder(summary: FolderSummary, verb: str) -> Facts:
         yield "replaced", f"{summary.replaced:,} that an earlier run wrote"
     if summary.coded:
         yield verb, f"{summary.bytes_in:,} bytes to {summary.bytes_out:,}"
-    yield from _ending(summary)
+    yield from ending(summary)
 
 
 def of_verified(verified: Verified, against_originals: bool) -> Facts:
@@ -53,7 +58,7 @@ def of_verified(verified: Verified, against_originals: bool) -> Facts:
     yield "checked", "against the originals" if against_originals else "against the stored checksums"
     yield "whole", ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count) or "none"
     yield "failed", f"{len(verified.failures):,}"
-    yield from _ending(verified)
+    yield from ending(verified)
 
 
 def of_differences(found: FullComparison) -> Facts:
@@ -72,7 +77,7 @@ def of_restored(restored: Restored) -> Facts:
     yield from _hash(restored.sha256)
     if restored.chunks_read < restored.chunks:
         yield "read", f"{restored.chunks_read:,} of {restored.chunks:,} chunks"
-    yield from _ending(restored)
+    yield from ending(restored)
 
 
 def of_summary(summary: Summary) -> Facts:
@@ -86,7 +91,7 @@ def of_summary(summary: Summary) -> Facts:
     yield from _hash(summary.sha256)
     if summary.quality:
         yield from of_quality(summary.quality)
-    yield from _ending(summary)
+    yield from ending(summary)
 
 
 def of_quality(quality: Comparison) -> Facts:
@@ -122,7 +127,7 @@ def of_stream(info: Info) -> Facts:
         yield "max error", f"{info.max_error:.10g}"
 
 
-def _ending(result: Result) -> Facts:
+def ending(result: Result) -> Facts:
     yield "time", f"{result.seconds:.1f} s"
     yield from (("note", note) for note in result.notes)
 

@@ -5,13 +5,16 @@ import random
 import runpy
 import shlex
 import sys
+import traceback
 from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from o3d_nir.cli import arguments
 from o3d_nir.cli.waiting import printing_logs
-from o3d_nir.errors import NirError, UsageError
+from o3d_nir.errors import InputError, NirError, UsageError
 from o3d_nir.files import dataset_folder
 
 _KINDS = ("dataset", "model", "pipeline")
@@ -101,7 +104,12 @@ def run(args: Namespace) -> None:
         if is_stock(cls):
             _prepare_stock(kind, cls, sections[kind])
     _seed(sections)
-    with progress_bars() as progress, printing_logs():
+    stock = [cls.__name__ for cls in (classes["model"], classes["pipeline"]) if is_stock(cls)]
+    with (
+        progress_bars() as progress,
+        printing_logs(),
+        _explaining(stock, sections["pipeline"].get("main_log_dir")),
+    ):
         dataset = classes["dataset"](**sections["dataset"])
         pipeline = classes["pipeline"](classes["model"](**sections["model"]), dataset, **sections["pipeline"])
         pipeline.progress = progress
@@ -113,6 +121,26 @@ def run(args: Namespace) -> None:
         except NirError as error:  # from a data loader's worker, it comes wrapped in its traceback
             error.args = (str(error).rpartition(f"{type(error).__name__}: ")[2].strip(),)
             raise
+
+
+@contextmanager
+def _explaining(stock: list[str], logs: str | None) -> Iterator[None]:
+    """The host's classes check little of their input, so what they raise becomes one line, and a file."""
+    try:
+        yield
+    except NirError:
+        raise
+    except Exception as error:
+        if not stock:
+            raise
+        path = Path(logs or "logs", "traceback.txt")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(traceback.format_exc(), errors="backslashreplace")
+        cause = "".join(traceback.format_exception_only(error)).strip().splitlines()[-1]
+        raise InputError(
+            f"{stock[0]} failed ({cause}); check that its keys, such as num_classes and in_channels, "
+            f"suit the dataset. The traceback is in {path}"
+        ) from error
 
 
 def _prepare_stock(kind: str, cls: type, keys: dict[str, Any]) -> None:

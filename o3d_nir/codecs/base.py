@@ -9,7 +9,7 @@ voxel's nearest original colour rather than targets fitted to the symmetric metr
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from o3d_nir import extras
 from o3d_nir.bitstream.boxes import Box, ModelId
 from o3d_nir.cloud import Array
 from o3d_nir.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from o3d_nir.codecs.trained import Trained
 
 Effort = Literal["fast", "default", "max"]
 
@@ -85,7 +88,8 @@ class Job:
     """What is asked of a codec. A `quality` of None asks for exact coding.
 
     `parameters` are this codec's from an earlier job on a like cloud. It then takes their networks, and fits
-    none.
+    none. `trained` is the user's weights to start from. The parts stand for so many `streams`, each of which
+    will have to hold what is fitted.
     """
 
     quality: float | None = None
@@ -94,6 +98,8 @@ class Job:
     seed: int = 0
     progress: Progress = silent
     parameters: Any = None
+    trained: Trained | None = None
+    streams: int = 1
 
     @property
     def budget(self) -> Budget:
@@ -103,6 +109,10 @@ class Job:
     def rounds(self) -> int:
         """How often to trace and then fit."""
         return self.budget.rounds if self.parameters is None and extras.is_installed("torch") else 0
+
+    @property
+    def binding(self) -> frozenset[str]:
+        return self.trained.binding if self.trained else frozenset()
 
     def rounds_on(self, parts: Sequence[Part]) -> int:
         return self.rounds if sum(len(part.voxels) for part in parts) >= self.budget.least_voxels else 0
@@ -122,6 +132,8 @@ class Coded:
     def of(
         cls, model: ModelId, parameters: Parameters, payloads: Sequence[bytes], decoded: Sequence[Array]
     ) -> Self:
+        """Parameters that only a later version of their model can hold have that `version`."""
+        model = model._replace(version=getattr(parameters, "version", model.version))
         return cls(model, parameters.to_bytes(), list(payloads), list(decoded), parameters)
 
     @property

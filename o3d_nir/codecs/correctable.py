@@ -84,7 +84,7 @@ class Correctable(RatePenalised):
         super().__init__(tensors, samples, divisor)
         if earlier := network.correction:
             self.change.data = torch.cat(
-                [torch.tensor(level.ravel() / earlier.divisor) for level in earlier.levels]
+                [torch.tensor(level.ravel() / earlier.divisor) for level in earlier.levels[-len(tensors) :]]
             ).float()
 
 

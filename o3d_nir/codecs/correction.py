@@ -31,7 +31,7 @@ _KINDS = {
 def correct(tasks: Sequence[FitTask], job: Job) -> list[Network]:
     """Each task's network with a new correction."""
     pairs = zip(tasks, learn(tasks, job), strict=True)
-    return [Network(task.network.prior, weights) for task, weights in pairs]
+    return [task.network.refitted(weights) for task, weights in pairs]
 
 
 def learn(tasks: Sequence[FitTask], job: Job) -> list[Weights]:

@@ -54,7 +54,7 @@ class FitTask[N: (Network, Untrained)]:
         """`value` is the bits that a unit of one sample's loss is worth. Few samples take few steps."""
         samples = sum(len(trace.samples[0]) for trace in traces)
         steps = job.budget.steps * min(recipe.steps, math.ceil(6 * samples / recipe.batch))
-        worth = value * sum(len(trace.samples[0]) / trace.share for trace in traces)
+        worth = value * sum(len(trace.samples[0]) / trace.share for trace in traces) / job.streams
         return cls(network, traces, worth, recipe, steps)
 
 

@@ -26,8 +26,16 @@ class _BuiltIn(NamedTuple):
 
 
 BUILT_IN = {
-    (Task.GEOMETRY, ModelId("msg", 1)): _BuiltIn("multiscale.geometry:GeometryParameters.from_bytes", True),
-    (Task.COLOR, ModelId("msc", 1)): _BuiltIn("multiscale.color:ColorParameters.from_bytes", True),
+    **{
+        (Task.GEOMETRY, ModelId("msg", v)): _BuiltIn(
+            "multiscale.geometry:GeometryParameters.from_bytes", True
+        )
+        for v in (1, 2)
+    },
+    **{
+        (Task.COLOR, ModelId("msc", v)): _BuiltIn("multiscale.color:ColorParameters.from_bytes", True)
+        for v in (1, 2)
+    },
     (Task.GEOMETRY, ModelId("nirg", 1)): _BuiltIn("coordinate.geometry:CoordinateGeometry.from_bytes"),
     (Task.COLOR, ModelId("nirc", 1)): _BuiltIn("coordinate.color:CoordinateColor.from_bytes"),
     (Task.FIELDS, ModelId("scan", 1)): _BuiltIn("scan.model:ScanModel.from_bytes"),

@@ -4,6 +4,7 @@
 holds the options of `o3d-nir encode`. `dataset` matters only to `o3d-nir run`.
 """
 
+import os
 from dataclasses import dataclass, fields
 from pathlib import Path
 from pkgutil import resolve_name
@@ -14,13 +15,16 @@ import msgspec
 from o3d_nir import extras
 from o3d_nir.codecs import plugins
 from o3d_nir.codecs.registry import ENCODERS
+from o3d_nir.codecs.trained import Trained
 from o3d_nir.config.reading import Keys, Section, check_keys, mapping, read_config, set_key
 from o3d_nir.config.schema import build, convert
 from o3d_nir.encoder.options import Options
 from o3d_nir.errors import UsageError
 
 DEFAULT_GEOMETRY, DEFAULT_ATTRIBUTE = "MultiscaleGeometry", "MultiscaleAttribute"
-OPTION_KEYS = tuple(field.name for field in fields(Options) if field.name not in ("geometry", "attribute"))
+OPTION_KEYS = tuple(
+    field.name for field in fields(Options) if field.name not in ("geometry", "attribute", "model")
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class PipelineSettings:
     pictures: Annotated[int, msgspec.Meta(ge=0)] = 0
     backend: Literal["torch", "pytorch3d"] = "torch"
     force: bool = False
+    max_epochs: Annotated[int, msgspec.Meta(ge=1)] = 1
 
 
 PIPELINE_KEYS = (*OPTION_KEYS, *(field.name for field in fields(PipelineSettings)))
@@ -48,6 +53,8 @@ def load_options(config: str | Path | None = None, overrides: Keys | None = None
 
     An override's key is dotted (`model.attribute.name`), or bare where only one section has it.
     """
+    if isinstance(given.get("model"), str | os.PathLike):
+        given["model"] = Trained.load(given["model"])
     sections = read_config(config)
     overrides = overrides or {}
     # Dotted keys go first, because they may name the model that a bare key belongs to.

@@ -1,24 +1,20 @@
 """A folder of point cloud files, or of their .nir files, as an Open3D-ML dataset."""
 
-import logging
 from dataclasses import asdict, dataclass, field
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from o3d_nir import api, formats
-from o3d_nir.batch import manifest
-from o3d_nir.batch.survey import Tree, is_cloud
+from o3d_nir import api
+from o3d_nir.batch.archive import find_clouds, matches
 from o3d_nir.config import build, check_keys
-from o3d_nir.datasets.scans import RESULT_FOLDER, result_folder, without_nir
+from o3d_nir.datasets.scans import RESULT_FOLDER, result_folder
 from o3d_nir.errors import InputError, UsageError
-from o3d_nir.files import atomic_output, dataset_folder, is_nir
+from o3d_nir.files import atomic_output, dataset_folder, without_nir
 from o3d_nir.formats.columns import LABEL
 from o3d_nir.host.registry import BaseDataset, BaseDatasetSplit, register
 from o3d_nir.samples import Sample, to_sample
-
-log = logging.getLogger(__name__)
 
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -57,7 +53,7 @@ class CloudFolder(BaseDataset):
         folder = str(dataset_folder(dataset_path))
         # The host's pipelines ask every dataset for `use_cache`. Their cache knows a cloud by its name alone.
         super().__init__(dataset_path=folder, seed=seed, use_cache=False, **asdict(settings))
-        self.files = _find_clouds(Path(folder), settings.pattern)
+        self.files = find_clouds(Path(folder), settings.pattern)
         self.label_to_names = self.get_label_to_names()
 
     @staticmethod
@@ -75,7 +71,7 @@ class CloudFolder(BaseDataset):
         if not (pattern := patterns.get(_SPLITS[split])):
             raise UsageError(f"dataset.splits has no pattern for {_SPLITS[split]}; add one")
         root = self.cfg.dataset_path
-        if not (paths := [str(path) for path in self.files if _matches(path.relative_to(root), pattern)]):
+        if not (paths := [str(path) for path in self.files if matches(path.relative_to(root), pattern)]):
             raise InputError(f"{root} holds no cloud that matches {pattern}; check dataset.splits")
         return paths
 
@@ -109,32 +105,3 @@ class CloudFolderSplit(BaseDatasetSplit):
         path = self.path_list[idx]
         name = without_nir(Path(path).relative_to(self.cfg.dataset_path))
         return {"idx": idx, "name": name, "path": path, "split": self.split}
-
-
-def _matches(name: PurePath, pattern: str) -> bool:
-    """With its .nir or without, so that the originals' patterns serve for their archive."""
-    return any(PurePath(text).match(pattern.removeprefix("**/")) for text in (name, without_nir(name)))
-
-
-def _find_clouds(folder: Path, pattern: str) -> list[Path]:
-    """Those that `o3d-nir encode` would take. Beside them, .nir files are results rather than clouds."""
-    if not PurePath(pattern).parts or PurePath(pattern).anchor:
-        raise UsageError(f"dataset.pattern must be relative to the folder, such as '*.ply', not {pattern!r}")
-    tree = Tree.of(folder, folder / manifest.NAME)
-    for failure in tree.failures:
-        log.warning("%s", failure)
-    names = (name for name in map(PurePath, tree.files) if _matches(name, pattern))
-    paths = [folder / name for name in names if not any(part.startswith(".") for part in name.parts)]
-    streams = list(filter(is_nir, paths))
-    if streams and manifest.NAME in tree.files:
-        return streams
-    clouds = list(filter(is_cloud, paths))
-    if not (clouds or streams):
-        matching = "" if pattern == "*" else f" that matches {pattern}"
-        raise InputError(
-            f"{folder} holds no cloud{matching}; the known suffixes are {' '.join(formats.SUFFIXES)} .nir"
-        )
-    others = sorted({path for path in paths if path.suffix.lower() in formats.SUFFIXES} - set(clouds))
-    if clouds and others:
-        log.warning("Left out %d file(s) that do not look like clouds, such as %s", len(others), others[0])
-    return clouds or streams

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from o3d_nir import api
 from o3d_nir.batch.survey import is_huge_file
+from o3d_nir.batch.training import first_rows
 from o3d_nir.cloud import Cloud
+from o3d_nir.encoder.options import Options
 from o3d_nir.errors import InputError
-from o3d_nir.files import is_nir
+from o3d_nir.files import without_nir
 from o3d_nir.samples import from_sample
 
 RESULT_FOLDER = "./test"
@@ -41,6 +43,10 @@ class Scan:
 
     def cloud(self) -> Cloud:
         return api.read(self.path) if self.path else from_sample(self.split.get_data(self.index))
+
+    def start(self, options: Options) -> Cloud:
+        """As many of its rows as training needs."""
+        return first_rows(self.path, options) if self.path else self.cloud()
 
     def companions(self) -> dict[str, Path]:
         """By their names, the other files that the dataset's loader needs for this scan."""
@@ -75,10 +81,6 @@ def list_scans(dataset: Any, split_name: str) -> list[Scan]:
 def result_folder(dataset: Any) -> Path:
     """Where Open3D-ML puts a dataset's results."""
     return Path(dataset.cfg.get("test_result_folder", RESULT_FOLDER), dataset.name)
-
-
-def without_nir(path: PurePath) -> str:
-    return (path.with_suffix("") if is_nir(path.as_posix()) else path).as_posix()
 
 
 def _lineage(dataset: Any) -> set[str]:

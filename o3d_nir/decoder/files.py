@@ -107,6 +107,11 @@ def restored_name(name: str, index: Index, request: Request) -> str:
     return stem if replica and request.is_whole and replica.fits(stem) else _plain(stem)
 
 
+def original_suffix(stream: PathLike) -> str:
+    with open_stream(stream) as index:
+        return suffix_of(restored_name("cloud.nir", index, Request()))
+
+
 def write_cloud(path: Path, cloud: Cloud, force: bool, source: PathLike | None = None) -> None:
     """As its original's very bytes, if it was decoded from an exact stream and has not changed."""
     kept: KeptReplica | None = cloud.source.replica

@@ -16,7 +16,7 @@ from o3d_nir.machine import parallel_map
 
 
 def has_levels(sections: Sequence[Section]) -> bool:
-    return any(section.model == geometry.MODEL for section in sections)
+    return any(section.model.name == geometry.MODEL.name for section in sections)
 
 
 def decode_level(stream: Stream, level: int, names: Sequence[str]) -> Cloud:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 from o3d_nir.bitstream.boxes import Task
@@ -22,6 +23,7 @@ from o3d_nir.codecs.multiscale.geometry_encoder import MultiscaleGeometryEncoder
 from o3d_nir.codecs.scan.encoder import ScanEncoder
 from o3d_nir.codecs.scan.model import ScanModel
 from o3d_nir.encoder.options import Options
+from o3d_nir.machine import parallel_map
 
 _GEOMETRY, _COLOR, _FIELDS = MultiscaleGeometryEncoder(), MultiscaleColorEncoder(), ScanEncoder()
 
@@ -57,7 +59,9 @@ class Codecs:
         geometry = geometry if (lossy and options.lossy_geometry) or codes_exactly(geometry) else _GEOMETRY
         color = color if (lossy and options.lossy_color) or codes_exactly(color) else _COLOR
         if not shared:
-            return cls(geometry, color)
+            return cls(
+                geometry, color, _TrainedFields() if options.model and options.model.fields else _FIELDS
+            )
         own = shared.parameters.get
         if isinstance(geometry, MultiscaleGeometryEncoder):
             geometry = _SharedGeometry(geometry, own(Task.GEOMETRY), shared.around)
@@ -75,6 +79,16 @@ def can_share(options: Options) -> bool:
     return isinstance(options.geometry or _GEOMETRY, type(_GEOMETRY)) and isinstance(
         options.attribute or _COLOR, type(_COLOR)
     )
+
+
+class _TrainedFields:
+    """Takes the user's networks for the scan coder, where they pay."""
+
+    def encode(self, chunks: Sequence[Columns], job: Job) -> Coded:
+        if not job.trained:
+            return _FIELDS.encode(chunks, job)
+        jobs = replace(job, parameters=job.trained.field_parameters), job
+        return min(parallel_map(partial(_FIELDS.encode, chunks), jobs), key=lambda coded: coded.size)
 
 
 @dataclass(frozen=True)

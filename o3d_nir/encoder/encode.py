@@ -52,7 +52,7 @@ def encode_cloud(
     """
     _check_limits(cloud, options)
     prepared = Prepared.of(cloud, options)
-    job = Job(None, options.effort, options.device, options.seed, progress)
+    job = Job(None, options.effort, options.device, options.seed, progress, trained=options.model)
     budget = int(options.bpp * len(cloud) / 8) if options.bpp else 0
 
     plan, draft = _smallest_allowed(prepared, options, job, budget, shared)

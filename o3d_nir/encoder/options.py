@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from o3d_nir import extras
 from o3d_nir.codecs.base import EFFORTS, ColorEncoder, Effort, GeometryEncoder
+from o3d_nir.codecs.trained import Trained
 from o3d_nir.errors import UsageError
 
 _QUALITIES = ("quality", "geometry_quality", "color_quality")
@@ -18,7 +19,8 @@ _LEAST_TILE_ROWS = 1000
 class Options:
     """The options of `o3d-nir encode`. With none, the decoded table equals the input bit for bit.
 
-    `geometry` and `attribute` are the models; None stands for the multiscale ones.
+    `geometry` and `attribute` are the models; None stands for the multiscale ones. `model` is the user's
+    trained weights.
     """
 
     LABEL = "Options"
@@ -39,6 +41,7 @@ class Options:
     seed: int = 0
     geometry: GeometryEncoder | None = None
     attribute: ColorEncoder | None = None
+    model: Trained | None = None
 
     def __post_init__(self) -> None:
         for name in _QUALITIES:

@@ -93,6 +93,10 @@ class Fittable(ABC, nn.Module):
         )
         return optimizer, LambdaLR(optimizer, settings.share)
 
+    def learned(self) -> Iterator[nn.Parameter]:
+        """Those that its loss depends on."""
+        return (tensor for name, tensor in self.named_parameters() if not name.startswith("attribute."))
+
     def after_step(self, done: float) -> None:
         """Called without gradients after each step, with the share of the fit that is done.
 
@@ -112,7 +116,9 @@ def fit(
     """Fit `network` in place, on its device, to the batches that `sample` draws."""
     device = next(network.parameters()).device
     generator = torch.Generator(device).manual_seed(seed)
-    adam = Adam(network.parameters(), network.adam_settings(schedule))
+    adam = Adam(
+        [tensor for tensor in network.learned() if tensor.requires_grad], network.adam_settings(schedule)
+    )
     network.zero_grad()
     halved = runtime.mixed_precision and has_bfloat16(device)
 

@@ -61,7 +61,7 @@ _UNSUPPORTED = {
     ".ptx": "PTX is not supported; convert it first, as with `pdal translate scan.ptx scan.laz`",
 }
 # KITTI scans and text have no signature, and would take any bytes for points.
-_SIGNATURES = {
+SIGNATURES = {
     (b"ply\n", b"ply\r"): ".ply",
     (b"# .PCD v", b"VERSION .", b"VERSION 0."): ".pcd",
     (b"LASF",): ".las",
@@ -244,7 +244,7 @@ def _identify(path: Path) -> ModuleType:
         start = file.read(32)
     if not start:
         raise InputError("the file is empty")
-    for signatures, kind in _SIGNATURES.items():
+    for signatures, kind in SIGNATURES.items():
         if start.startswith(signatures) and _MODULES.get(kind) != _MODULES[path.suffix.lower()]:
             raise InputError(f"it is a {kind} file, whatever its suffix says; rename or convert it")
     return module

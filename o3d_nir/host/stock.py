@@ -6,9 +6,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import yaml
 from open3d import _ml3d
 
-from o3d_nir.config import SECTIONS, Keys, check_keys, read_section, typed
+from o3d_nir.config import SECTIONS, Keys, check_keys, typed
 from o3d_nir.host.registry import registered
 
 _FROM_THE_SCRIPT = ("seed", "device", "device_ids", "split", "mode", "ckpt_path", "batch_size", "force")
@@ -39,6 +40,6 @@ def checked_keys(cls: type, keys: Keys, where: str) -> dict[str, Any]:
 @cache
 def _mentioned() -> frozenset[str]:
     classes = (cls for kind in SECTIONS for cls in registered(kind).values() if is_stock(cls))
-    configs = map(read_section, Path(_ml3d.__file__).parent.rglob("*.yml"))
-    sections = (config.get(name) or {} for config in configs for name in SECTIONS)
+    configs = (yaml.safe_load(path.read_bytes()) or {} for path in Path(_ml3d.__file__).parent.rglob("*.yml"))
+    sections = (config.get(name, config) or {} for config in configs for name in SECTIONS)
     return frozenset(chain(_IN_NO_CONFIG, *sections, *(inspect.signature(cls).parameters for cls in classes)))

@@ -1,6 +1,10 @@
 """Open3D-ML's hooks, written once for every codec model."""
 
+import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +13,14 @@ import torch
 from o3d_nir.bitstream.grid import in_range, voxels_of
 from o3d_nir.cloud import Array, Cloud
 from o3d_nir.codecs.base import UNIT_PITCH, Part
+from o3d_nir.codecs.trained import Trained
 from o3d_nir.config import build_models
+from o3d_nir.config.compression import DEFAULT_ATTRIBUTE
 from o3d_nir.encoder.partition import Groups, plan_chunks
-from o3d_nir.errors import InputError
+from o3d_nir.entropy.weights import Weights
+from o3d_nir.errors import InputError, UsageError
 from o3d_nir.fitting.loop import Batch, Sampler, find_device
-from o3d_nir.host.registry import Config
+from o3d_nir.host.registry import Config, find
 from o3d_nir.samples import Sample, from_sample, to_sample
 from o3d_nir.spatial.grids import suited_grid
 
@@ -22,7 +29,7 @@ class CodecHooks(ABC):
     """Makes a network a model: `@register class Name(CodecHooks, Network, BaseModel)`, in that order.
 
     The class is named as a config names its encoder, and takes that encoder's config keys. `forward`,
-    `get_loss` and `get_optimizer` are the network's.
+    `get_loss` and `get_optimizer` are the network's. A colour model that the keys name is its `attribute`.
     """
 
     def __init__(
@@ -45,14 +52,82 @@ class CodecHooks(ABC):
             if seed is not None:
                 torch.default_generator.manual_seed(int(rng.integers(2**63)))
             super().__init__(**self.network_arguments(encoder))
+            self.build()
         self.encoders, self.encoder = encoders, encoder
         self.cfg = Config({**keys, "ckpt_path": ckpt_path})
         self.rng = rng
+        if len(encoders) > 1:
+            own = {"name": DEFAULT_ATTRIBUTE, **keys["attribute"]}
+            self.attribute = find("model", own["name"])(**own, seed=seed)
+        self._start, self._seen = Trained(), self._fingerprint()
+
+    def trained(self) -> Trained | None:
+        """What the encoder starts from: a checkpoint's weights, and any that the user has changed since."""
+        weights, binding = dict(self._start.weights), set[str]()
+        for model in self._models():
+            if model._fingerprint() != model._seen:
+                if not all(tensor.isfinite().all() for tensor in model._tensors()):
+                    raise UsageError(f"{type(model).__name__} has weights that are not finite")
+                own = model.export()
+                binding |= {name for name in own if not _equal(own[name], weights.get(name))}
+                weights |= {name: own[name] for name in own.keys() & binding}
+        if not (weights or self._start.fields):
+            return None
+        return replace(self._start, weights=weights, binding=frozenset(binding))
+
+    def load(self, trained: Trained) -> None:
+        """Take a checkpoint's weights."""
+        self._start = trained
+        for model in self._models():
+            model.take(trained)
+            model._seen = model._fingerprint()
+
+    @contextmanager
+    def fitting(self, trained: Trained | None) -> Iterator[Trained]:
+        """While a coordinate network is fitted in this process, the registered module is that network."""
+        start, adopted = self.trained() or Trained(), []
+
+        def adopt(name: str, module: Any) -> None:
+            for model in self._models():
+                if type(model).__name__ == name:
+                    model.layers = module.layers
+                    adopted.append(model)
+
+        try:
+            yield replace(trained or Trained(), on_fit=adopt)
+        finally:  # one cloud's fit is not where the next one starts
+            for model in adopted:
+                name = type(model).__name__
+                kept = {name: start.weights[name]} if name in start.weights else {}
+                self._start, model._seen = (
+                    replace(self._start, weights={**self._start.weights, **kept}),
+                    model._fingerprint(),
+                )
+
+    def export(self) -> dict[str, Weights]:
+        """Its own weights, as `Trained.weights` has them."""
+        return {}
+
+    def take(self, trained: Trained) -> None:  # noqa: B027
+        """Set its own weights, where `trained` has them."""
+
+    def _models(self) -> list[Any]:
+        return [self, *([self.attribute] if len(self.encoders) > 1 else [])]
+
+    def _tensors(self) -> list[torch.Tensor]:
+        state = self.state_dict()  # type: ignore[attr-defined]
+        return [tensor for name, tensor in state.items() if not name.startswith(("attribute.", "penalty"))]
+
+    def _fingerprint(self) -> list[int]:
+        return [zlib.crc32(tensor.detach().cpu().contiguous().numpy().data) for tensor in self._tensors()]
 
     @staticmethod
     def network_arguments(encoder: Any) -> dict[str, Any]:
         """The keywords of the network's constructor."""
         return {}
+
+    def build(self) -> None:  # noqa: B027
+        """Add what the network's constructor does not."""
 
     @abstractmethod
     def sampler(self, cloud: Cloud) -> Sampler:
@@ -98,3 +173,13 @@ def _cut(cloud: Cloud) -> tuple[Groups, list[Array], list[Part]]:
     if not chunks:
         raise InputError("a network cannot learn from a cloud with no points")
     return groups, chunks, parts
+
+
+def _equal(new: Weights, old: Weights | None) -> bool:
+    """No weights are the same as zeros."""
+    if not old:
+        return not any(level.any() for level in new.levels)
+    pairs = zip(new.levels, old.levels, strict=False)
+    return len(new.levels) == len(old.levels) and all(
+        np.array_equal(a * old.divisor, b * new.divisor) for a, b in pairs
+    )

@@ -1,7 +1,8 @@
 """The paper's coordinate networks as Open3D-ML models.
 
 Some keys depend on the cloud and the quality, which a model does not know when it is built. Its own network
-is therefore that of a 10-bit cloud at quality 5. The pipeline's encoder builds one for each cloud.
+is therefore that of a 10-bit cloud at quality 5, until a fit in this process makes it the cloud's. Weights
+that the user has changed or loaded keep their architecture, and each fit starts from them.
 """
 
 from typing import Any
@@ -14,7 +15,10 @@ from o3d_nir.codecs.base import Job
 from o3d_nir.codecs.coordinate.encoder import CoordinateEncoder, joined
 from o3d_nir.codecs.coordinate.layout import Frame
 from o3d_nir.codecs.coordinate.networks import AttributeNetwork, OccupancyNetwork
+from o3d_nir.codecs.coordinate.program import WEIGHT_FRACTION
 from o3d_nir.codecs.coordinate.sampling import ColorSampler
+from o3d_nir.codecs.trained import Trained
+from o3d_nir.entropy.weights import Weights
 from o3d_nir.fitting.loop import Sampler
 from o3d_nir.host.registry import BaseModel, register
 from o3d_nir.models.base import CodecHooks, colored_parts, parts_of
@@ -27,8 +31,23 @@ def _arguments(encoder: CoordinateEncoder) -> dict[str, Any]:
     return {"architecture": plan.architecture, "recipe": plan.recipe}
 
 
+class _Coordinate(CodecHooks):
+    layers: Any
+    recipe: Any
+
+    def export(self) -> dict[str, Weights]:
+        tensors = (tensor.detach().cpu().numpy().clip(-1e4, 1e4) for tensor in self.layers.parameters())
+        return {self.encoder.name: Weights.quantise(tensors, 1 << WEIGHT_FRACTION)}
+
+    def take(self, trained: Trained) -> None:
+        if weights := trained.weights.get(self.encoder.name):
+            network = AttributeNetwork(self.encoder.architecture_of(weights), self.recipe)
+            network.load_weights(weights)
+            self.layers = network.layers
+
+
 @register
-class NIRGeometry(CodecHooks, OccupancyNetwork, BaseModel):
+class NIRGeometry(_Coordinate, OccupancyNetwork, BaseModel):
     """Its batches are voxels of the cloud's non-empty cubes, with their occupancy."""
 
     @staticmethod
@@ -45,7 +64,7 @@ class NIRGeometry(CodecHooks, OccupancyNetwork, BaseModel):
 
 
 @register
-class NIRAttribute(CodecHooks, AttributeNetwork, BaseModel):
+class NIRAttribute(_Coordinate, AttributeNetwork, BaseModel):
     """Its batches are the cloud's voxels, with their colours."""
 
     network_arguments = staticmethod(_arguments)

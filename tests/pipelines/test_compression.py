@@ -13,6 +13,7 @@ import o3d_nir
 pytest.importorskip("open3d")
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from o3d_nir.cli import main
 from o3d_nir.datasets import CloudFolder
 from o3d_nir.demo import knot
 from o3d_nir.host import registry as host
@@ -94,14 +95,6 @@ def test_pictures_compare_the_first_clouds(cli):
     assert [path.name for path in (LOGS / "pictures").iterdir()] == ["a.ply.png"]
 
 
-def test_run_train_logs_each_cloud():
-    keys = {"quality": 5, "effort": "fast", "workers": 1}
-    results = PointCloudCompression(MultiscaleGeometry(), CloudFolder("scans"), **keys).run_train()
-    board = EventAccumulator(str(next(Path("train_log").iterdir()))).Reload()
-    assert [event.value for event in board.Scalars("bpp")] == pytest.approx([row.bpp for row in results])
-    assert len(results) == 2
-
-
 def test_the_arguments_of_run_pipeline_py_are_understood():
     seed = np.random.default_rng(7)
     model = MultiscaleGeometry(name="MultiscaleGeometry", seed=seed, device="cpu", mode=None, ckpt_path=None)
@@ -150,7 +143,7 @@ def test_a_pipeline_that_needs_pytorch3d_says_how_to_install_it(cli, monkeypatch
         ("--pipeline.quality", 2, "needs a value"),
         ("--device cuda:99", 2, "not available"),
         ("--ckpt_path scans", 1, "not a checkpoint"),
-        ("--pipeline.fields [nope] --dataset.pattern a*", 1, "a.ply: no field nope"),
+        ("--split test --pipeline.fields [nope] --dataset.pattern a*", 1, "a.ply: no field nope"),
         ("--pipeline.scheduler tcp://127.0.0.1:8786", 2, "cannot be combined"),
         ("-c kitti --dataset.val_splt 3", 2, "did you mean val_split"),
         ("-c kitti --dataset.val_split many", 2, "val_split cannot be"),
@@ -158,7 +151,7 @@ def test_a_pipeline_that_needs_pytorch3d_says_how_to_install_it(cli, monkeypatch
         ("--pipeline.fields '{a: 1, a: 2}'", 2, "repeats the key a"),
         ("-c kitti", 1, "must hold training/velodyne"),
         ("-c semantickitti", 1, "name the sequences that you have"),
-        ("--max_epochs 3", 2, "--pipeline.effort"),
+        ("--batch_size 3", 2, "--pipeline.effort"),
         ("-p SemanticSegmentation", 2, "cannot run MultiscaleGeometry"),
     ],
 )
@@ -166,19 +159,51 @@ def test_a_wrong_argument_is_explained(cli, arguments, status, cause):
     assert cause in cli(f"{RUN} {arguments}", status).err
 
 
-def test_a_checkpoint_replaces_the_fit_of_its_own_cloud_only():
-    def run(method, ckpt_path=None, **keys):
-        short = {"steps": 40}
-        model = MultiscaleGeometry(ckpt_path=ckpt_path, attribute={"splitting": short, "filtering": short})
-        pipeline = PointCloudCompression(model, CloudFolder("scans", pattern="a.*"), quality=9, **keys)
-        stages = set()
-        pipeline.progress = lambda stage, done, total: stages.add(stage.split()[0])
-        return getattr(pipeline, method)()[0].bytes, "fitting" in stages
+def test_run_train_logs_the_validation_rate_resumes_and_run_test_uses_its_weights():
+    def pipeline(ckpt_path=None, **keys):
+        model = MultiscaleGeometry(
+            ckpt_path=ckpt_path, occupancy={"steps": 60}, attribute={"splitting": {"steps": 60}}
+        )
+        dataset = CloudFolder("scans", splits={"train": "a*", "val": "b*", "test": "b*"})
+        return PointCloudCompression(model, dataset, effort="fast", workers=1, **keys)
 
-    o3d_nir.write("scans/a.ply", knot(48), force=True)
-    size, fitted = run("run_train")
-    assert fitted
-    assert run("run_train") == run("run_test") == (size, False)
-    assert run("run_test", LOGS / "checkpoint", main_log_dir="other", force=True) == (size, False)
-    o3d_nir.write("scans/a.ply", knot(47), force=True)
-    assert run("run_test", LOGS / "checkpoint", force=True)[1]
+    o3d_nir.write("scans/a.ply", knot(96), force=True)
+    o3d_nir.write("scans/b.ply", knot(97), force=True)
+    (before,) = pipeline(main_log_dir="untrained").run_test()
+    (validated,) = pipeline().run_train()
+    assert validated.bytes < before.bytes
+    board = EventAccumulator(str(next(Path("train_log").iterdir()))).Reload()
+    assert [event.value for event in board.Scalars("validation/bpp")] == pytest.approx([validated.bpp])
+    for trained in (pipeline(force=True), pipeline(LOGS / "checkpoint", main_log_dir="other", force=True)):
+        assert trained.run_test()[0].bytes == validated.bytes
+    weights = LOGS / "checkpoint/model.safetensors"
+    assert streams("test/CloudFolder")["b.ply.nir"] == o3d_nir.encode(
+        "scans/b.ply", effort="fast", model=weights
+    )
+    assert pipeline().run_inference(knot(97))["stream"] == o3d_nir.encode(
+        knot(97), effort="fast", model=weights
+    )
+    pipeline(max_epochs=2).run_train()
+    pipeline(max_epochs=2, main_log_dir="whole").run_train()
+    assert weights.read_bytes() == next(Path("whole").rglob("*.safetensors")).read_bytes()
+
+
+def test_a_checkpoint_folder_of_the_first_release_still_spares_its_cloud_the_fit():
+    golden = Path(__file__).parents[1] / "golden"
+    shutil.copytree(golden / "checkpoint", "old")
+    o3d_nir.decode_file(golden / "archive/a.xyz.nir", "scans/a.xyz")
+    model, dataset = MultiscaleGeometry(ckpt_path="old"), CloudFolder("scans", pattern="*.xyz")
+    PointCloudCompression(model, dataset, workers=1).run_test()
+    assert list(streams("test").values()) == list(streams("old").values())
+
+
+def test_a_stock_models_bad_input_is_one_line(capsys):
+    for split in ("train", "val"):
+        Path("labelled", split).mkdir(parents=True)
+        o3d_nir.write(
+            f"labelled/{split}/a.ply", knot(48).with_fields({"label": np.full(len(knot(48)), 7, "u1")})
+        )
+    keys = "--dataset_path labelled --model.num_points 1024 --model.num_classes 2 --max_epochs 0"
+    assert main(f"run torch -c randlanet-folder {keys}".split()) == 1
+    assert capsys.readouterr().err.splitlines()[-1].startswith("o3d-nir: RandLANet failed")
+    assert "Traceback" in Path("logs/traceback.txt").read_text()

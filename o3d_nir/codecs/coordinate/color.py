@@ -12,6 +12,7 @@ from o3d_nir.codecs.coordinate.network import QuantisedNetwork
 from o3d_nir.codecs.coordinate.program import FRACTION
 from o3d_nir.entropy.arithmetic import ONE
 from o3d_nir.entropy.logistic import probability
+from o3d_nir.entropy.weights import Weights
 from o3d_nir.kernels import mlp
 from o3d_nir.kernels.jit import kernel
 
@@ -23,6 +24,10 @@ _SURPLUS_BITS = FRACTION - mlp.FRACTION
 @dataclass(frozen=True, eq=False)
 class CoordinateColor:
     network: QuantisedNetwork
+
+    @property
+    def named_weights(self) -> dict[str, Weights]:
+        return {"NIRAttribute": self.network.weights}
 
     def to_bytes(self) -> bytes:
         return self.network.to_bytes()

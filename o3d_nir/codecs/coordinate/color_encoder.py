@@ -33,4 +33,4 @@ class NIRAttributeEncoder(CoordinateEncoder):
         fingerprint = self._fingerprint(plan, job.seed, np.hstack([voxels, targets]))
         model = CoordinateColor(self._fit(plan, AttributeNetwork, sampler, fingerprint, job))
         decoded = [model.decode(b"", part.box, part.voxels) for part in parts]
-        return Coded(MODEL, model.to_bytes(), [b""] * len(parts), decoded)
+        return Coded.of(MODEL, model, [b""] * len(parts), decoded)

@@ -18,7 +18,7 @@ from o3d_nir.codecs.coordinate.network import QuantisedNetwork
 from o3d_nir.codecs.coordinate.networks import CoordinateNetwork, Decay, Optimisation
 from o3d_nir.codecs.coordinate.program import WEIGHT_FRACTION
 from o3d_nir.entropy.weights import Weights
-from o3d_nir.errors import UsageError
+from o3d_nir.errors import InputError, UsageError
 from o3d_nir.fitting.loop import Runtime, Sampler, Schedule, find_device, fit
 
 Graded = float | tuple[float, float]
@@ -106,6 +106,8 @@ class CoordinateEncoder:
         # With pi, frequency k has a period of 2**(N - k) voxels.
         frequencies = sum(self.finest_period << k <= 1 << frame.bits for k in range(self.frequencies))
         architecture = Architecture(frequencies, self.pi, width, hidden, self.blocks, self.outputs)
+        if job.trained and (start := job.trained.weights.get(self.name)):
+            architecture = self.architecture_of(start)
         if architecture.parameters > layout.MAX_PARAMETERS:
             raise UsageError(
                 f"{self.name} would have {architecture.parameters} parameters, and a stream holds "
@@ -124,6 +126,20 @@ class CoordinateEncoder:
         schedule = Schedule(math.ceil(steps * job.budget.coordinate_steps), self.learning_rate)
         return FitPlan(frame, architecture, recipe, schedule)
 
+    def architecture_of(self, weights: Weights) -> Architecture:
+        """A stem of four tensors, six for each block, and a head of two."""
+        shapes = [level.shape for level in weights.levels]
+        try:
+            (width, inputs), blocks = shapes[0], len(shapes) // 6 - 1
+            found = Architecture(
+                inputs // 6, self.pi, width, shapes[4][0] if blocks else 1, blocks, self.outputs
+            )
+            if found.shapes == shapes:
+                return found
+        except ValueError, IndexError:
+            pass
+        raise InputError(f"the trained weights are not those of {self.name}")
+
     def _fit(
         self,
         plan: FitPlan,
@@ -137,6 +153,11 @@ class CoordinateEncoder:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(job.seed)
             module = build(plan.architecture, plan.recipe).to(device)
+        if job.trained and self.name in job.trained.weights:
+            module.load_weights(job.trained.weights[self.name])
+            fingerprint += job.trained.digest[:8]
+        if job.trained and job.trained.on_fit:
+            job.trained.on_fit(self.name, module)
         run = f"{self.name}-{device.type}-{fingerprint}"
         runtime = Runtime(
             checkpoint=_inside(self.checkpoint_dir, f"{run}.safetensors"),

@@ -12,6 +12,7 @@ from o3d_nir.cloud import Array
 from o3d_nir.codecs.coordinate import cubes
 from o3d_nir.codecs.coordinate.network import QuantisedNetwork
 from o3d_nir.codecs.coordinate.program import HIGHEST, LOWEST
+from o3d_nir.entropy.weights import Weights
 from o3d_nir.kernels.keys import to_keys, to_voxels
 
 MODEL = ModelId("nirg", 1)
@@ -52,6 +53,10 @@ class CoordinateGeometry:
 
     field: OccupancyField
     threshold: int
+
+    @property
+    def named_weights(self) -> dict[str, Weights]:
+        return {"NIRGeometry": self.field.network.weights}
 
     def to_bytes(self) -> bytes:
         return self.field.network.to_bytes() + wire.uint(self.field.cube_bits) + wire.sint(self.threshold)

@@ -56,8 +56,12 @@ class NIRGeometryEncoder(CoordinateEncoder):
     def encode(self, parts: Sequence[Part], job: Job) -> Coded:
         field = self.fit(parts, job)
         threshold, candidates = self.choose_threshold(field, parts, job.progress)
-        shared = CoordinateGeometry(field, threshold).to_bytes()
-        return Coded(MODEL, shared, cube_payloads(parts, field.cube_bits), candidates.decoded(threshold))
+        return Coded.of(
+            MODEL,
+            CoordinateGeometry(field, threshold),
+            cube_payloads(parts, field.cube_bits),
+            candidates.decoded(threshold),
+        )
 
     def fit(self, parts: Sequence[Part], job: Job) -> OccupancyField:
         """The quantised network, as the decoder will run it."""

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from o3d_nir.codecs.coordinate.layout import Architecture
+from o3d_nir.entropy.weights import Weights
 from o3d_nir.fitting.adam import AdamSettings
 from o3d_nir.fitting.loop import Batch, Fittable, Schedule
 
@@ -102,6 +103,11 @@ class CoordinateNetwork(Fittable):
         self.recipe = recipe
         self.penalty.fill_(0 if recipe.warmup else recipe.penalty)
 
+    @torch.no_grad()
+    def load_weights(self, weights: Weights) -> None:
+        for parameter, level in zip(self.layers.parameters(), weights.levels, strict=True):
+            parameter.copy_(torch.from_numpy(level / weights.divisor))
+
     def forward(self, batch: Batch) -> Tensor:
         return self.layers(batch[0])
 
@@ -111,7 +117,7 @@ class CoordinateNetwork(Fittable):
 
     def get_loss(self, results: Tensor, batch: Batch) -> Tensor:
         """Eqs. 2 and 3."""
-        l1 = torch.cat([parameter.flatten() for parameter in self.parameters()]).abs().sum()
+        l1 = torch.cat([parameter.flatten() for parameter in self.layers.parameters()]).abs().sum()
         return self.distortion(results, batch[1]) + self.penalty * l1
 
     def adam_settings(self, schedule: Schedule) -> AdamSettings:

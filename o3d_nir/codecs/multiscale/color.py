@@ -12,7 +12,7 @@ from o3d_nir.codecs import priors
 from o3d_nir.codecs.multiscale import colorspace, filtering, splitting
 from o3d_nir.codecs.multiscale.cells import Lattice, on_face
 from o3d_nir.codecs.multiscale.hierarchy import Stage, build_stages, means_of
-from o3d_nir.codecs.multiscale.network import Network, read_networks, shared_bytes
+from o3d_nir.codecs.multiscale.network import Network, Networks, read_networks, shared_bytes
 from o3d_nir.codecs.multiscale.upsampling import VOXEL
 from o3d_nir.entropy import arithmetic
 from o3d_nir.entropy.arithmetic import Coder, code_plain
@@ -58,7 +58,7 @@ class ColorTargets:
 
 
 @dataclass(frozen=True)
-class ColorParameters:
+class ColorParameters(Networks):
     steps: Steps
     splitter: Network
     filter: Network | None = None

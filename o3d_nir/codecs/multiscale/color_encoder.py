@@ -1,5 +1,6 @@
 """The encoder of the multiscale colour model."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
@@ -16,10 +17,11 @@ from o3d_nir.codecs.multiscale.network import Network
 from o3d_nir.codecs.multiscale.seams import color_seams
 from o3d_nir.errors import UsageError
 from o3d_nir.machine import parallel_map
+from o3d_nir.progress import silent
 
 _STEP_AT_QUALITY_5 = 34.0
 _QUALITIES_AN_OCTAVE = 1.9
-_SAMPLES = 400_000
+_SAMPLES, _TRIAL_VOXELS = 400_000, 20_000
 
 
 class _Attempt(NamedTuple):
@@ -54,6 +56,8 @@ class MultiscaleColorEncoder:
     def encode(self, parts: Sequence[Part], colors: Sequence[Array], job: Job) -> Coded:
         sources = self.sources(parts, colors, job)
         model = self.start(sources, job)
+        if job.trained and not job.parameters:
+            model = self._with_trained(model, parts, colors, job)
         best = None
         for _ in range(job.rounds_on(parts)):
             attempt, tasks = self.study(model, sources, job)
@@ -123,13 +127,37 @@ class MultiscaleColorEncoder:
             FitTask.of(model.filter, filters, self.filtering, job),
         ]
 
+    def _with_trained(
+        self, model: ColorParameters, parts: Sequence[Part], colors: Sequence[Array], job: Job
+    ) -> ColorParameters:
+        """With each of the user's networks that pays, as judged on a slab from the first part's middle."""
+        rows = slice(start := max(len(colors[0]) - _TRIAL_VOXELS, 0) // 2, start + _TRIAL_VOXELS)
+        slab = self.sources([Part(parts[0].box, parts[0].voxels[rows])], [colors[0][rows]], job)
+        slabs = sum(map(len, colors)) / len(colors[0][rows])
+
+        def cost(tried: ColorParameters) -> float:
+            attempt = self._code(tried, slab, replace(job, progress=silent))
+            return slabs * attempt.cost - (slabs - 1) * 8 * len(attempt.coded.shared)
+
+        for place in ("splitter", "filter"):
+            if (network := getattr(model, place)) and (own := network.trained(job.trained)):
+                tried = replace(model, **{place: own})
+                model = (
+                    tried
+                    if own.key in job.binding or operator.lt(*parallel_map(cost, (tried, model)))
+                    else model
+                )
+        return model
+
     def _code(self, model: ColorParameters, sources: list[ColorTargets], job: Job) -> _Attempt:
         job.progress("coding colour", 0, 1)
         payloads, decoded = map(list, zip(*parallel_map(model.encode, sources), strict=True))
         job.progress("coding colour", 1, 1)
         coded = Coded.of(MODEL, model, payloads, decoded)
         cost = 8.0 * coded.size
-        for source, rgb in zip(sources, decoded, strict=True) if model.steps.luma and job.rounds else ():
+        for source, rgb in (
+            zip(sources, decoded, strict=True) if model.steps.luma and (job.rounds or job.trained) else ()
+        ):
             values = np.empty(rgb.shape, np.int16)
             from_rgb(rgb, False, values)
             error = (values - source.means[0]) / np.repeat(model.steps, (1, 2))

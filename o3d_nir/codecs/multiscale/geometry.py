@@ -17,7 +17,7 @@ from o3d_nir.cloud import Array
 from o3d_nir.codecs import priors
 from o3d_nir.codecs.multiscale import occupancy, upsampling
 from o3d_nir.codecs.multiscale.cells import Lattice
-from o3d_nir.codecs.multiscale.network import Network, read_networks, shared_bytes
+from o3d_nir.codecs.multiscale.network import Network, Networks, read_networks, shared_bytes
 from o3d_nir.codecs.multiscale.upsampling import DENSITIES, SIDE, VOXEL, Cells, Selection
 from o3d_nir.entropy import arithmetic
 from o3d_nir.kernels.keys import to_voxels
@@ -41,7 +41,7 @@ class Stage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class GeometryParameters:
+class GeometryParameters(Networks):
     """Exact if it has no `stages`. Only the last stage uses the upsampler's correction."""
 
     octree: Network

@@ -53,6 +53,9 @@ class MultiscaleGeometryEncoder:
     def encode(self, parts: Sequence[Part], job: Job) -> Coded:
         octree = _Octree(self, parts, job)
         upsampler = _Upsampling(self, parts, octree, job) if octree.lattices[0].pitch > VOXEL else None
+        if upsampler and not job.parameters and (own := upsampler.network.trained(job.trained)):
+            octree.payloads = octree.code(octree.model)
+            upsampler.consider(own, octree.size, binding=own.key in job.binding)
         for _ in range(job.rounds_on(parts)):
             tasks = [octree.study(), *([upsampler.study(octree.size)] if upsampler else [])]
             if not worth_fitting(tasks, octree.size):
@@ -94,9 +97,15 @@ class MultiscaleGeometryEncoder:
         ]
         return Coded.of(MODEL, replace(model, stages=stages), payloads, decoded)
 
-    def task(self, parts: Sequence[Part], job: Job) -> FitTask:
-        """What the octree's network meets in these parts."""
-        return _Octree(self, parts, job).study()
+    def tasks(self, parts: Sequence[Part], job: Job) -> list[FitTask]:
+        """What the octree's network meets in these parts, and then the upsampler if the job is lossy."""
+        octree = _Octree(self, parts, job)
+        first = octree.study()
+        return (
+            [first]
+            if job.quality is None
+            else [first, _Upsampling(self, parts, octree, job).study(octree.size)]
+        )
 
 
 class _Octree:
@@ -109,6 +118,8 @@ class _Octree:
         self.model = GeometryParameters(Network.shipped(occupancy.ROLE), self._rates())
         if job.parameters:
             self.model = replace(self.model, octree=job.parameters.octree)
+        elif (own := self.model.octree.trained(job.trained)) and (own.key in job.binding or self._pays(own)):
+            self.model = replace(self.model, octree=own)
 
     @property
     def size(self) -> int:
@@ -135,11 +146,19 @@ class _Octree:
             self.model, self.payloads = model, payloads
 
     def _rates(self) -> Rates:
-        """Whichever rates code a slab from the first part's middle smallest."""
-        slab = self.cells[0][max(len(self.cells[0]) - _TRIAL_CELLS, 0) // 2 :][:_TRIAL_CELLS]
+        """Whichever code the slab smallest."""
         trials = [GeometryParameters(Network.shipped(occupancy.ROLE), rates) for rates in _RATES]
-        sizes = parallel_map(lambda model: len(model.encode_cells(self.lattices[0], slab)), trials)
-        return _RATES[int(np.argmin(sizes))]
+        return _RATES[int(np.argmin(parallel_map(self._slab_bytes, trials)))]
+
+    def _pays(self, network: Network) -> bool:
+        before, after = parallel_map(self._slab_bytes, [self.model, replace(self.model, octree=network)])
+        slabs = sum(map(len, self.cells)) / min(len(self.cells[0]), _TRIAL_CELLS)
+        return (before - after) * slabs > len(network.to_bytes())
+
+    def _slab_bytes(self, model: GeometryParameters) -> int:
+        """Of some cells from the first part's middle."""
+        slab = self.cells[0][max(len(self.cells[0]) - _TRIAL_CELLS, 0) // 2 :][:_TRIAL_CELLS]
+        return len(model.encode_cells(self.lattices[0], slab))
 
 
 class _Upsampling:
@@ -175,11 +194,11 @@ class _Upsampling:
         value = 3 * 8 * octree_bytes / sum(sizes)
         return FitTask.of(self.network, traces, self.settings.upsampling, self.job, value)
 
-    def consider(self, network: Network, octree_bytes: int) -> None:
+    def consider(self, network: Network, octree_bytes: int, binding: bool = False) -> None:
         """Bytes fall about as fast as the squared error grows, so their product decides."""
         choice = self._choose(network)
         before = self.choice.error * (octree_bytes + len(self.network.to_bytes()))
-        if choice.error * (octree_bytes + len(network.to_bytes())) < before:
+        if binding or choice.error * (octree_bytes + len(network.to_bytes())) < before:
             self.network, self.choice = network, choice
 
     def _choose(self, network: Network) -> selection.Choice:

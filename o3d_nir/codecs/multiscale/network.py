@@ -4,16 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from o3d_nir import wire
 from o3d_nir.cloud import Array
 from o3d_nir.codecs import priors
 from o3d_nir.entropy.weights import Weights, layer_shapes
+from o3d_nir.errors import InputError
 from o3d_nir.kernels.mlp import FRACTION, Layout, Mlp
+
+if TYPE_CHECKING:
+    from o3d_nir.codecs.trained import Trained
 
 _NO_CORRECTION = b"\0"
 """No weights start so, since their divisor is at least 1."""
+
+_WITH_FIRST_LAYER = wire.uint((1 << 20) + 1)
+"""Nor so, since it is at most 2^20. Only version 2 of the models has such corrections."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,7 @@ def load_prior(role: Role, name: str) -> Prior:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """`correction` is added to every layer after the first, which is too large to pay for."""
+    """`correction` is added to the last layers. A fit leaves out the first, which is too large to pay for."""
 
     prior: Prior
     correction: Weights | None = None
@@ -70,20 +77,50 @@ class Network:
 
     def to_bytes(self) -> bytes:
         """The correction. A model's shared bytes start with the names of its priors."""
-        return self.correction.to_bytes() if self.correction else _NO_CORRECTION
+        if not self.correction:
+            return _NO_CORRECTION
+        return _WITH_FIRST_LAYER * (self.version - 1) + self.correction.to_bytes()
 
     @classmethod
     def read(cls, reader: wire.Reader, prior: Prior) -> Self:
         if reader.skip(_NO_CORRECTION):
             return cls(prior)
-        return cls(prior, Weights.read(reader, [level.shape for level in prior.weights.levels[2:]]))
+        corrected = prior.weights.levels[0 if reader.skip(_WITH_FIRST_LAYER) else 2 :]
+        return cls(prior, Weights.read(reader, [level.shape for level in corrected]))
+
+    @property
+    def version(self) -> int:
+        """The least of a model that can hold it."""
+        return 2 if self.correction and len(self.correction.levels) == len(self.prior.weights.levels) else 1
+
+    @property
+    def key(self) -> str:
+        """Its name among a user's trained weights."""
+        return f"{self.prior.role.name}-{self.prior.name}"
+
+    def trained(self, trained: Trained | None) -> Self | None:
+        """With the user's correction to its prior, if they have one."""
+        if not (trained and (correction := trained.weights.get(self.key))):
+            return None
+        shapes = [level.shape for level in self.prior.weights.levels]
+        if [level.shape for level in correction.levels] not in (shapes, shapes[2:]):
+            raise InputError(f"the trained weights do not fit the prior {self.key}")
+        return type(self)(self.prior, correction)
+
+    def refitted(self, later: Weights) -> Self:
+        """With another correction for the layers after the first."""
+        if self.correction and self.version == 2:
+            divisor = self.correction.divisor
+            rest = Weights.quantise((level / later.divisor for level in later.levels), divisor)
+            later = Weights([*self.correction.levels[:2], *rest.levels], divisor)
+        return type(self)(self.prior, later)
 
     @cached_property
     def mlp(self) -> Mlp:
         if not self.correction:
             return self.prior.mlp
         tensors = self.prior.weights.fixed_point(FRACTION)
-        for tensor, change in zip(tensors[2:], self.correction.fixed_point(FRACTION), strict=True):
+        for tensor, change in zip(tensors[::-1], self.correction.fixed_point(FRACTION)[::-1], strict=False):
             tensor += change
         return self.prior.role.pack(tensors)
 
@@ -101,3 +138,20 @@ def read_networks(reader: wire.Reader, names: Sequence[str], roles: Sequence[Rol
     networks = [Network.read(reader, prior) for prior in map(load_prior, roles, names, strict=True)]
     reader.finish()
     return networks
+
+
+class Networks:
+    """What the parameters of both multiscale models tell of their `networks`."""
+
+    @property
+    def networks(self) -> list[Network]:
+        return [value for value in vars(self).values() if isinstance(value, Network)]
+
+    @property
+    def version(self) -> int:
+        return max(network.version for network in self.networks)
+
+    @property
+    def named_weights(self) -> dict[str, Weights]:
+        """As `Trained.weights` has them."""
+        return {network.key: network.correction for network in self.networks if network.correction}

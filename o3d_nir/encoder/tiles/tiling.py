@@ -46,7 +46,9 @@ def encode_tiles(
     distorts = bool(options.moves_points or options.lossy_color or options.max_error)
     with ExitStack() as spools:
         run = partial(_run_pass, divider, pool, spools, measure and distorts)
-        if not (EFFORTS[options.effort].rounds or options.moves_points or options.lossy_color):
+        if not (
+            EFFORTS[options.effort].rounds or options.model or options.moves_points or options.lossy_color
+        ):
             best = run(TileCoder(options, Shared({})), None)
         else:
             sample = divider.sample()

@@ -16,6 +16,7 @@ CURRENT = {
     "color": "a6b5bf",
     "exact_color": "fb3b14",
     "color_filter": "acc1b1",
+    "sweep": "82b987",
 }
 """The prior that encoders use for each role. The folder also keeps every earlier one, for decoders."""
 

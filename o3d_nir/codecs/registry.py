@@ -39,6 +39,7 @@ BUILT_IN = {
     (Task.GEOMETRY, ModelId("nirg", 1)): _BuiltIn("coordinate.geometry:CoordinateGeometry.from_bytes"),
     (Task.COLOR, ModelId("nirc", 1)): _BuiltIn("coordinate.color:CoordinateColor.from_bytes"),
     (Task.FIELDS, ModelId("scan", 1)): _BuiltIn("scan.model:ScanModel.from_bytes"),
+    (Task.FIELDS, ModelId("scan", 2)): _BuiltIn("scan.sweep.sweep_model:SweepModel.from_bytes", True),
 }
 
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from o3d_nir import formats
 from o3d_nir.bitstream.boxes import Extension, Task
-from o3d_nir.bitstream.container import VERSION, Loss
+from o3d_nir.bitstream.container import VERSION, Loss, Section
 from o3d_nir.bitstream.grid import columns_of
 from o3d_nir.bitstream.index import Bounds, Index, Tile
 from o3d_nir.bitstream.order import ORDERS
 from o3d_nir.cloud import AXES, Cloud, Scaling
+from o3d_nir.codecs.scan.sweep.recognised import SWEEP_MODEL, Recognised
 from o3d_nir.decoder.opening import open_stream
 from o3d_nir.files import PathLike
 
@@ -69,13 +70,7 @@ def describe(stream: bytes | PathLike) -> Info:
         order=", ".join(dict.fromkeys(ORDERS[tile.header.order] for tile in index.tiles)),
         losses=header.losses.names,
         max_error=header.max_error,
-        models=tuple(
-            dict.fromkeys(
-                f"{_label(s.task)}: {s.model.name} {s.model.version}"
-                for s in index.sections
-                if s.task not in Extension
-            )
-        ),
+        models=tuple(dict.fromkeys(_model(s) for s in index.sections if s.task not in Extension)),
         sections={"header": index.size - sum(sections.values()), **sections},
         scaling=header.scaling,
         route=", ".join(dict.fromkeys(map(_route, index.tiles))),
@@ -90,6 +85,12 @@ def _route(tile: Tile) -> str:
     if Task.GEOMETRY in tasks:
         return "resampled or snapped voxels" if Loss.GEOMETRY in header.losses else "voxels"
     return "verbatim" if tile.table is not None else "off grid" if Task.COLOR in tasks else "columns"
+
+
+def _model(section: Section) -> str:
+    name = f"{_label(section.task)}: {section.model.name} {section.model.version}"
+    is_sweep = (section.task, section.model) == (Task.FIELDS, SWEEP_MODEL)
+    return f"{name} ({Recognised.from_shared(section.shared)})" if is_sweep else name
 
 
 def _label(task: int) -> str:

@@ -11,6 +11,7 @@ from o3d_nir import formats
 from o3d_nir.bitstream.container import Header, Loss
 from o3d_nir.bitstream.grid import UNIT_GRID, Grid, Scale, columns_of, in_range, voxels_of
 from o3d_nir.cloud import AXES, CHANNELS, Cloud
+from o3d_nir.codecs.scan.sweep.calibration import ring_field
 from o3d_nir.codecs.scan.sweeps import along_rays
 from o3d_nir.decoder.request import joined
 from o3d_nir.encoder.options import Options
@@ -46,7 +47,8 @@ def bound_error(cloud: Cloud, limit: float) -> tuple[Cloud, Grid | None]:
     limit stays where it is.
     """
     grid = None
-    if rayed := along_rays([cloud[axis] for axis in AXES], limit / float(max(units(cloud)))):
+    rings = ring_field(cloud.fields.items())
+    if rayed := along_rays([cloud[axis] for axis in AXES], limit / float(max(units(cloud))), rings):
         snapped = cloud.with_fields(dict(zip(AXES, rayed, strict=True)))
     else:
         grid = _coarsest_grid(cloud, limit)

@@ -30,6 +30,7 @@ from .forced import (
     with_floats,
     wobbled,
 )
+from .small_sweeps import small_sweep
 
 CASES = int(os.environ.get("O3D_NIR_FUZZ_CASES", 30))
 MOST_ROWS = 5000
@@ -51,6 +52,8 @@ STREAMS = {
     "sensor": lambda ball, lidar: in_order(lidar(2, 150, millimetres=False), Forced(2, 0.1)),
     "following sensor": lambda ball, lidar: in_order(wobbled(lidar(2, 150, True)), Forced(3)),
     "motion": lambda ball, lidar: moving(lidar(2, 150)),
+    "sweep with fields": lambda ball, lidar: small_sweep("fields"),
+    "shaken sweep": lambda ball, lidar: small_sweep("shaken"),
     "lossy tiles": lambda ball, lidar: fast(ball(10), quality=2, tile_rows=1000),
     "woven tiles": lambda ball, lidar: fast(shuffled(ball(10).select(())), tile_rows=1000),
 }

@@ -47,6 +47,7 @@ from ..bitstream.forced import (
     with_section,
     wobbled,
 )
+from ..bitstream.small_sweeps import SMALL_SWEEPS, small_sweep
 
 LATER = Section(7, ModelId("mesh", 2), b"shared", skippable=True)
 
@@ -391,4 +392,6 @@ SCAN = {
     "lidar-motion-f8": lambda ball, lidar: moving(lidar(2, 150), "f8"),
 }
 
-RECIPES = CONTAINER | MULTISCALE | COORDINATE | SCAN
+SWEEPS = {f"sweep-{name}": lambda ball, lidar, name=name: small_sweep(name) for name in SMALL_SWEEPS}
+
+RECIPES = CONTAINER | MULTISCALE | COORDINATE | SCAN | SWEEPS

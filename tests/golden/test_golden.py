@@ -33,6 +33,7 @@ RELEASED_PRIORS = {
     "color_filter-acc1b1": "acc1b1b062c4fbd7d501dfad55342658cd9abe55bf769755b7ecac48d6b42dc3",
     "exact_color-fb3b14": "fb3b145486504c06561974f4d1d5bb176fb8c952f08ce428fb35382c2b9b967a",
     "occupancy-0f9031": "0f9031ef42a31f59c62ad29ba62814a085e39cefda76cc10eb28d5dd90f39c3f",
+    "sweep-82b987": "82b987918647a61a185dcf0a581a946f35feb3410b125f5fb91511e214114959",
     "upsampling-ce2d1a": "ce2d1a6182f121b0379492fa66a7e5fb60de33937f7bcf5627ab41b25f4ad28a",
 }
 

@@ -62,6 +62,12 @@ def plan(chunk: Columns, searches: bool) -> tuple[Plan, dict[int, Array]]:
     return Plan(replace(layout, stride=_stride(positions) if axes else 0), chosen), series
 
 
+def has_rings(chunk: Columns) -> bool:
+    """Whether its rows run round a lidar's rings, one ring after another."""
+    axes = axes_of(chunk.fields)
+    return bool(axes) and is_lidar([chunk.columns[axis] for axis in axes])
+
+
 def _apart(formed: dict[int, form_search.Formed]) -> tuple[dict[int, Form], dict[int, Array]]:
     return {k: one.form for k, one in formed.items()}, {k: one.integers for k, one in formed.items()}
 

@@ -8,7 +8,7 @@ from o3d_nir import wire
 from o3d_nir.bitstream.boxes import ModelId
 from o3d_nir.cloud import Array
 from o3d_nir.codecs.scan import packing
-from o3d_nir.codecs.scan.plan import Fields, Plan
+from o3d_nir.codecs.scan.plan import Fields, Plan, Walk
 from o3d_nir.codecs.scan.series import Expert
 
 MODEL = ModelId("scan", 1)
@@ -39,9 +39,14 @@ class ScanModel:
         if payload.startswith(RECORDS):
             return packing.unpack_records(payload[1:], [dtype for _, dtype in fields], rows)
         reader = wire.Reader(payload)
-        plan = Plan.read(reader, fields, rows)
-        walk = plan.walk(fields, rows, voxels, lambda _, setting: setting.read(reader.blob(), self.experts))
-        columns = {column: values() for column, values in walk}
+        return self.follow(Plan.read(reader, fields, rows).walk, reader, fields, rows, voxels)
+
+    def follow(
+        self, walk: Walk, reader: wire.Reader, fields: Fields, rows: int, voxels: Array | None
+    ) -> list[Array]:
+        """The columns of a plan's `walk`, whose series are the rest of the `reader`."""
+        steps = walk(fields, rows, voxels, lambda _, setting: setting.read(reader.blob(), self.experts))
+        columns = {column: values() for column, values in steps}
         reader.finish()
         return [columns[column] for column in range(len(fields))]
 

@@ -19,6 +19,10 @@ from o3d_nir.entropy import arithmetic
 Fields = Sequence[tuple[str, np.dtype]]
 """The names and types of the columns that a payload holds. x, y and z are all among them, or none is."""
 
+Take = Callable[[int, Setting], Array]
+Walk = Callable[[Fields, int, Array | None, Take], Iterator[tuple[int, Callable[[], Array]]]]
+"""See `Plan.walk`."""
+
 MAX_LEVEL = 1000
 
 
@@ -72,7 +76,7 @@ class Plan:
     misses: bytes = b""
 
     def walk(
-        self, fields: Fields, rows: int, voxels: Array | None, take: Callable[[int, Setting], Array]
+        self, fields: Fields, rows: int, voxels: Array | None, take: Take
     ) -> Iterator[tuple[int, Callable[[], Array]]]:
         """Call `take` for each series in turn, with its column and what is known by then.
 

@@ -19,6 +19,7 @@ from o3d_nir.codecs.scan.beams import (
     START,
     Sensor,
 )
+from o3d_nir.codecs.scan.sweep.calibration import has_lasers
 from o3d_nir.kernels.angles import TURN, cosine_sine
 from o3d_nir.kernels.jit import inline, kernel
 
@@ -43,7 +44,8 @@ class _Polar(NamedTuple):
 
 
 def is_sweep(cloud: Cloud) -> bool:
-    return is_lidar([cloud[axis] for axis in AXES])
+    positions = [cloud[axis] for axis in AXES]
+    return is_lidar(positions) or has_lasers(positions)
 
 
 def is_lidar(positions: Sequence[Array]) -> bool:

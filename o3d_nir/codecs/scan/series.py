@@ -197,8 +197,12 @@ class Scene:
         self._earlier.appendleft(np.ascontiguousarray(integers) if small else integers.clip(-LIMIT, LIMIT))
 
     def add_rings(self, bearings: Array, starts: Array) -> None:
+        self.add_lines(starts, lambda: neighbours.by_ring(bearings, starts))
+
+    def add_lines(self, starts: Array, search: Callable[[], Array]) -> None:
+        """Each ring's first row and then the end, and what finds the neighbours among rings."""
         self._lines = np.arange(len(starts) - 1).repeat(np.diff(starts))
-        self._searches[ORDER] = cache(lambda: neighbours.by_ring(bearings, starts))
+        self._searches[ORDER] = cache(search)
 
     def add_search(self, axes: Callable[[], list[Array]], level: int) -> None:
         """First x and y, then all three. Nothing is computed until a series asks."""

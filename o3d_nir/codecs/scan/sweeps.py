@@ -1,6 +1,6 @@
 """Turns a spinning lidar's positions into rays, and shortens its ranges where an error is allowed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,9 +9,11 @@ import numpy as np
 from o3d_nir.cloud import Array
 from o3d_nir.codecs.scan import form_search, motion_search, sensor
 from o3d_nir.codecs.scan.beams import MAX_SPACING, Rays, Sensor
-from o3d_nir.codecs.scan.forms import Form
+from o3d_nir.codecs.scan.forms import FixedPoint, Form
 from o3d_nir.codecs.scan.motion import Motion
 from o3d_nir.codecs.scan.series import capacity
+from o3d_nir.codecs.scan.sweep.calibration import calibrate
+from o3d_nir.codecs.scan.sweep.coarsening import coarsened
 from o3d_nir.entropy import arithmetic
 
 
@@ -47,12 +49,21 @@ def as_sweep(positions: Sequence[Array]) -> Sweep | None:
     return Sweep(axes, moved, unit, lidar, rays, misses) if pays else None
 
 
-def along_rays(positions: Sequence[Array], limit: float) -> list[Array] | None:
+def is_rounded(axes: Iterable[Form], moved: Motion | None) -> bool:
+    """Whether x, y and z of these forms lay on a grid, before any motion. `Sensor` suits those."""
+    return bool(moved) or not any(isinstance(form, FixedPoint) for form in axes)
+
+
+def along_rays(positions: Sequence[Array], limit: float, rings: Array | None = None) -> list[Array] | None:
     """A raw lidar's x, y and z, with its ranges in the longest steps that move a point by about `limit`.
 
     A cubic grid would take the points off their rays, and cost more bits than it saves.
+    `rings` is a field that numbers the lasers.
     """
     sweep = as_sweep(positions)
+    calibration = None if sweep and is_rounded(sweep.forms, sweep.motion) else calibrate(positions, rings)
+    if calibration and (moved := coarsened(calibration, limit, rings)):
+        return moved
     if not sweep or sweep.sensor.follow:
         return None
     # One unit is kept back for the rounding of the positions.

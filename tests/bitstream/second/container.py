@@ -10,11 +10,12 @@ from .coding import Reader, to_values
 from .color import Color
 from .geometry import Geometry
 from .scan import AXES, Scan
+from .sweep import Sweeps
 
 CHANNELS = ["red", "green", "blue"]
 NAMES = [None, *AXES, *CHANNELS, "alpha", "nx", "ny", "nz", "intensity", "label", "classification"]
 TYPES = ["u1", "i1", "<u2", "<i2", "<u4", "<i4", "<u8", "<i8", "<f2", "<f4", "<f8", "?"]
-MODELS = {(0, "msg", 1): Geometry, (1, "msc", 1): Color, (2, "scan", 1): Scan}
+MODELS = {(0, "msg", 1): Geometry, (1, "msc", 1): Color, (2, "scan", 1): Scan, (2, "scan", 2): Sweeps}
 
 
 def to_voxels(values, scale):

@@ -14,13 +14,17 @@ def starting(rows, w=0):
 
 
 def on_rings(steps, sizes, counts):
-    near, offsets = starting(len(steps))
     sums = list(accumulate(step % counts - counts * (step < 0) for step in steps))
     rings = [range(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
     bearing = [
         sums[i] - counts * ((sums[ring[0]] - sums[0] + counts // 2) // counts) for ring in rings for i in ring
     ]
-    for before, ring in pairwise(rings):
+    return among_rings(bearing, sizes)
+
+
+def among_rings(bearing, sizes):
+    near, offsets = starting(len(bearing))
+    for before, ring in pairwise(range(*ends) for ends in pairwise(accumulate(sizes, initial=0))):
         a = before[0]
         for i in ring:
             while a != before[-1] and bearing[a] + bearing[a + 1] < 2 * bearing[i]:

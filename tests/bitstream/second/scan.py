@@ -48,7 +48,7 @@ class Payload:
         self.series, self.methods, self.columns, self.positions = [], [], {}, []
         self.near, self.rings = starting(rows, self.stride), [0] * rows
 
-    def decode(self, voxels):
+    def decode(self, voxels, last=True):
         order = np.argsort(np.arange(self.rows) % max(self.interleave, 1), kind="stable")
         for name in self.early:
             q = self.read_series()
@@ -65,7 +65,7 @@ class Payload:
             if name not in self.columns:
                 self.columns[name] = self.forms[name].values(self.read_series())
                 self.positions += [self.columns[name]] if name in AXES else []
-        assert not self.reader.rest
+        assert not (last and self.reader.rest)
         return {name: column[np.argsort(order)] for name, column in self.columns.items()}
 
     def read_scanned(self):

@@ -12,6 +12,8 @@ from o3d_nir.batch.companions import find_companions
 from o3d_nir.batch.one_grid import encode_member, with_grid_of_files
 from o3d_nir.batch.runner import FolderRun, FolderSummary, Item, Unreadable
 from o3d_nir.batch.survey import Tree, is_cloud, is_huge_file, is_mesh
+from o3d_nir.bitstream.container import Loss
+from o3d_nir.cloud import AXES
 from o3d_nir.decoder.files import decode_path, restored_name
 from o3d_nir.decoder.opening import open_stream
 from o3d_nir.decoder.request import Request
@@ -20,6 +22,7 @@ from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.summary import DISTORTIONS
 from o3d_nir.errors import InputError, NirError, UsageError
 from o3d_nir.files import PathLike
+from o3d_nir.formats.columns import LABEL
 from o3d_nir.machine import cache_folder
 from o3d_nir.progress import Progress
 from o3d_nir.workers import Workers
@@ -42,13 +45,15 @@ def encode_folder(
     tree, book = Tree.of(root, archive), manifest.Manifest(archive / manifest.NAME)
     if manifest.NAME in tree.files:
         raise InputError(f"{source} is an archive already; decode it first")
-    chosen = [name for name in tree.files if not any(map(PurePosixPath(name).match, filter(None, how.copy)))]
-    clouds = [name for name in chosen if is_cloud(root / name)]
+    chosen = {name for name in tree.files if not any(map(PurePosixPath(name).match, filter(None, how.copy)))}
+    found = [name for name in tree.files if is_cloud(root / name)]
+    clouds = [name for name in found if name in chosen]
     meshes = set() if how.points_only else {name for name in clouds if is_mesh(root / name)}
     clouds = [name for name in clouds if name not in meshes]
     followed, companions = (
-        (set(), set()) if how.options.is_exact else find_companions(root, tree.files, clouds)
+        (set(), set()) if how.options.is_exact else find_companions(root, tree.files, found)
     )
+    followed.intersection_update(clouds)
     # Labels travel in their scan's stream, where they follow its rows through any loss.
     files, sides = {root / name for name in chosen}, {name: formats.side_file(root / name) for name in clouds}
     followed |= {
@@ -72,6 +77,7 @@ def encode_folder(
     def guard(item: Item) -> None:
         if item.convert and not how.force and (record := book.records.get(item.name)):
             _refuse_loss(archive, record, special.get(item.name, options), how.points_only)
+            _refuse_lost_labels(archive / item.output, item.paths[0], options)
 
     batch = FolderRun(root, archive, book, how.force, shared_grid, guard)
     summary = batch.run(
@@ -132,17 +138,35 @@ def _refuse_loss(archive: Path, record: manifest.ManifestEntry, options: Options
     """What is exact in an archive may be the only copy that is left."""
     for path in (archive / name for name in record.outputs if not options.is_exact or points_only):
         if record.is_copy:
-            is_exact = path.exists() and points_only and is_mesh(path)
+            was_asked = not record.settings and not options.is_exact and is_cloud(path)
+            is_exact = path.exists() and (was_asked or (points_only and is_mesh(path)))
         else:
             try:
                 with open_stream(path) as index:
-                    losses = index.header.losses
+                    losses, names = index.header.losses, set(index.header.dtypes)
             except NirError:
                 continue
             distorts = options.moves_points or options.lossy_color or options.max_error
-            is_exact = not losses or bool(distorts and not losses & DISTORTIONS)
+            selects = options.geometry_only or options.fields is not None
+            drops = selects and not names <= {*AXES, *(options.fields or ())}
+            reorders = options.any_order and Loss.ROW_ORDER not in losses
+            is_exact = not losses or bool((distorts or drops or reorders) and not losses & DISTORTIONS)
         if is_exact:
             raise InputError(f"{path} is exact, and these options may lose more; pass --force to replace it")
+
+
+def _refuse_lost_labels(stream: Path, scan: Path, options: Options) -> None:
+    """A removed label file keeps its output, as any input does."""
+    try:
+        with open_stream(stream) as index:
+            if LABEL not in index.header.dtypes:
+                return
+        columns = options.columns if formats.may_lack_names(scan) else None
+        table = formats.open_table(scan, keeps_rest=True, columns=columns)
+    except NirError:
+        return
+    if LABEL not in table.head.fields:
+        raise InputError(f"{stream} holds labels that {scan} no longer has; pass --force to replace it")
 
 
 def _roots(source: PathLike, target: PathLike) -> tuple[Path, Path]:

@@ -78,6 +78,13 @@ def _common_head(heads: dict[str, Cloud]) -> Cloud:
             raise InputError(
                 f"{first} and {name} differ in {', '.join(differing)}; choose others with --fields"
             )
+        if differing := sorted(
+            {key for key, _ in formats.units(head).items() ^ formats.units(other).items()}
+        ):
+            raise InputError(
+                f"{first} and {name} store {', '.join(differing)} in different units; "
+                "choose other fields with --fields"
+            )
         if formats.crs_data(other.source) != formats.crs_data(head.source):
             raise InputError(
                 f"{first} and {name} have different coordinate systems, so they cannot be merged"

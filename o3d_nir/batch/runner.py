@@ -180,11 +180,26 @@ class FolderRun:
         if record.origin != self._origin:
             raise InputError(f"{path} was made from another folder; pass --force to replace it")
 
+    def _check_spare(self, path: Path, record: ManifestEntry, made: _Made) -> None:
+        """An earlier output may be all that is left of a file that has since been damaged."""
+        if self.force:
+            return
+        if record.origin != self._origin:
+            raise InputError(f"{path} was made from another folder; pass --force to replace it")
+        if made.item.name in made.outputs and not record.is_copy and record.content != made.content:
+            raise InputError(
+                f"{made.item.paths[0]} has changed, and was not coded; "
+                f"pass --force to replace {path} by a copy"
+            )
+
     def _adopt(self, made: _Made, owners: dict[str, str], summary: FolderSummary, read: int) -> FolderSummary:
         """Give a task's outputs their names, and count them."""
         item = made.item
         if not made.outputs:
             return summary
+        # Labels that outlived their scan were copied, and the copy is never older than the stream's.
+        if copied := [name for name in made.outputs if owners.get(name) == name != item.name]:
+            made = made._replace(outputs={k: v for k, v in made.outputs.items() if k not in copied})
         for name in made.outputs:
             if (owner := owners.setdefault(name, item.name)) != item.name:
                 raise _collision(owner, item.name, name)
@@ -193,18 +208,22 @@ class FolderRun:
         earlier = list(filter(None, map(self.journal.records.get, names)))
         replaced = any((self.target / name).exists() for record in earlier for name in record.outputs)
         # What the files became before, such as labels that have since gone, would pass for part of it.
-        for name, digest in (output for record in earlier for output in record.outputs.items()):
-            path = self.target / name
-            if (
-                name not in made.outputs
-                and owners.get(name, item.name) == item.name
-                and path.is_file()
-                and digest_of_files([path]) == digest
-            ):
-                path.unlink()
+        outdated = {
+            self.target / name: record
+            for record in earlier
+            for name, digest in record.outputs.items()
+            if name not in made.outputs
+            and owners.get(name, item.name) == item.name
+            and (self.target / name).is_file()
+            and digest_of_files([self.target / name]) == digest
+        }
+        for path, record in outdated.items():
+            self._check_spare(path, record, made)
+        for path in outdated:
+            path.unlink()
         for record in earlier:
             del self.journal.records[record.name]
-        settings = "" if made.failure else item.settings  # so that the next run tries again
+        settings = "failed" if made.failure else item.settings  # so that the next run tries again
         self.journal.add(
             ManifestEntry(item.name, self._origin, made.content, settings, made.outputs, self.grid_size)
         )

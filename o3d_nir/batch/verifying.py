@@ -54,6 +54,7 @@ class _Check(NamedTuple):
     original: Path | None = None
     digest: str = ""
     columns: Sequence[str] | None = None
+    is_alone: bool = False  # so that no copy beside it can hold its labels
 
 
 def verify_path(
@@ -70,7 +71,7 @@ def verify_path(
         checks, failures, notes = _plan(Archive.open(path), given)
         checks = [check._replace(columns=columns) for check in checks]
     else:
-        checks, failures, notes = [_Check(path, original=given, columns=columns)], [], []
+        checks, failures, notes = [_Check(path, original=given, columns=columns, is_alone=True)], [], []
     alone = {
         check.path for check in checks if len(checks) == 1 or (check.is_stream and is_huge_file(check.path))
     }
@@ -106,7 +107,9 @@ def _plan(archive: Archive, originals: Path | None) -> tuple[list[_Check], list[
         side = formats.side_file(original) if original and name in streams else None
         if originals and side and _has_labels(archive.root / name):
             unmatched.discard(Path(os.path.relpath(side, originals)).as_posix())
-    if originals and (gone := [check.path for check in checks if not check.original]):
+    if originals and checks and not any(check.original for check in checks):
+        failures.append(f"{originals} holds none of the archive's files, so nothing was compared")
+    elif originals and (gone := [check.path for check in checks if not check.original]):
         notes.append(f"Files with no original were checked on their own: {len(gone):,}, such as {gone[0]}.")
     return (
         checks,
@@ -143,7 +146,8 @@ def _run(check: _Check, progress: Progress = silent, pool: Workers = IN_PROCESS)
 def _verify_stream(index: Index, check: _Check, progress: Progress, pool: Workers) -> tuple[str, list[str]]:
     replica, problems = index.replica, []
     if replica and check.original:
-        problems = list(_other_bytes(replica.originals, check.original, LABEL in index.header.dtypes))
+        labelled = check.is_alone or LABEL in index.header.dtypes
+        problems = list(_other_bytes(replica.originals, check.original, labelled))
     with open_table(index, Request(), progress, pool, None) as table:
         if replica and replica.originals[0].is_repeated:
             replica.write(table, [len] * len(replica.originals))

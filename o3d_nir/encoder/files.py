@@ -4,7 +4,7 @@ import io
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
@@ -27,6 +27,7 @@ from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.summary import DISTORTIONS, Summary, Tally
 from o3d_nir.encoder.tiles.divider import Divider
 from o3d_nir.encoder.tiles.tiling import encode_tiles
+from o3d_nir.errors import InputError
 from o3d_nir.files import PathLike, atomic_output, check_output, is_nir
 from o3d_nir.formats.columns import LABEL
 from o3d_nir.formats.table import Table
@@ -89,12 +90,13 @@ def open_input(
         yield Input(Table.of(source))
     elif is_nir(source):
         with open_stream(source) as index:
-            original = index.replica.originals[0] if index.replica else None
+            original, names = index.replica.originals[0] if index.replica else None, [*index.header.dtypes]
             if not (original and original.is_repeated):
                 yield Input(Table.of(Request().decode_all(index)))
                 return
         with tempfile.TemporaryDirectory(prefix=".o3d-nir-", dir=scratch) as folder:
             decode_path(source, restored := Path(folder, f"{Path(source).stem}{original.suffix}"), Request())
+            options = replace(options, columns=options.columns or _named_by_user(restored, names))
             with open_input(restored, options, points_only) as given:
                 yield given
     else:
@@ -104,6 +106,16 @@ def open_input(
         if side and not labels:
             table, side = table.map(lambda piece: piece.select(piece.fields.keys() - {LABEL})), None
         yield Input(table, (Path(source), *filter(None, [side])) if exact else ())
+
+
+def _named_by_user(restored: Path, names: list[str]) -> tuple[str, ...] | None:
+    """The columns of a stream's file, if they are not the `names` that the file gets by itself."""
+    if not formats.may_lack_names(restored):
+        return None
+    with suppress(InputError):
+        if list(formats.open_table(restored, keeps_rest=True).head.fields) == names:
+            return None
+    return tuple(name for name in names if name != LABEL or not formats.side_file(restored))
 
 
 def encode_into(

@@ -176,6 +176,11 @@ def crs_data(source: Source) -> bytes:
     return _crs(source).encode(errors="replace")
 
 
+def units(cloud: Cloud) -> dict[str, object]:
+    """For each field whose numbers need the file's header, a value that is equal if they mean the same."""
+    return dict(_load("las").units(cloud)) if cloud.source.format == "las" else {}
+
+
 def in_degrees(cloud: Cloud) -> bool:
     """Whether x and y are longitude and latitude, by the CRS or by the names in the file's header."""
     kind = cloud.source.format

@@ -23,6 +23,8 @@ from o3d_nir.formats.table import Table, empty
 _EMPTY_LAZ_BYTES = 256  # ample for a chunk table and a chunk of no rows
 _MODERN_FIELDS = ("scan_angle", "overlap", "scanner_channel")
 
+_ADJUSTED_TIME = 1  # a bit of the global encoding
+
 
 @dataclass
 class _Totals:
@@ -100,6 +102,19 @@ def write(file: BinaryIO, table: Table, name: str) -> None:
 
 def crs(source: Source) -> str:
     return _unpack(source)[0].crs
+
+
+def units(cloud: Cloud) -> dict[str, object]:
+    """What gives the numbers of its extra bytes and times their meaning."""
+    envelope, layout = _unpack(cloud.source, cloud.fields)
+    found: dict[str, object] = {
+        name: repr((extra.scales.get(name), extra.no_data.get(name)))
+        for extra in layout.extras
+        for name in extra.scales.keys() | extra.no_data.keys()
+    }
+    if envelope.header["encoding"] & _ADJUSTED_TIME:
+        found["gps_time"] = "adjusted standard time"
+    return {name: unit for name, unit in found.items() if name in cloud.fields}
 
 
 def in_units(table: Table) -> Table:

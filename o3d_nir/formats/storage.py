@@ -1,4 +1,7 @@
-"""How a file stores its rows, as its reader found them. `o3d_nir.replica` writes the very bytes from this."""
+"""How a file stores its rows, as its reader found them.
+
+`bitstream.replica` writes the very bytes from this.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace

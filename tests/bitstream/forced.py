@@ -123,13 +123,13 @@ def random_weights(rng, shapes, size, share=1):
     )
 
 
-def corrected(size, share=1):
+def corrected(size, share=1, first_layer=False):
     """In this context, each prior has a random correction. A large one reaches clamps and sums that wrap."""
     shipped, rng = network.Network.shipped, np.random.default_rng(0)
 
     def with_correction(role):
         prior = shipped(role).prior
-        shapes = [level.shape for level in prior.weights.levels[2:]]
+        shapes = [level.shape for level in prior.weights.levels[0 if first_layer else 2 :]]
         return network.Network(prior, random_weights(rng, shapes, size, share))
 
     return patch.object(network.Network, "shipped", with_correction)

@@ -48,7 +48,7 @@ def as_tile(stream, path):
 
 LATER = {
     "format version 2": lambda s, path: container.MAGIC + wire.uint(2) + b"laid out anew",
-    "'msg', version 2": lambda s, path: with_geometry(s, model=ModelId("msg", 2)),
+    "'msg', version 3": lambda s, path: with_geometry(s, model=ModelId("msg", 3)),
     "'flow', version 1": lambda s, path: with_geometry(s, model=ModelId("flow", 1)),
     "'Frames', version 3": lambda s, path: with_section(s, Section(7, ModelId("Frames", 3))).to_bytes(),
     "prior abcdef": lambda s, path: with_geometry(s, shared=b"\1\xab\xcd\xef" + s.sections[0].shared[4:]),

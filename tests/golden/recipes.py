@@ -332,6 +332,7 @@ MULTISCALE = {
         }.items()
     },
     "lossy-corrected": lambda ball, lidar: within(corrected(0.05, 0.005), lossily, ball(8), 4),
+    "lossy-first-layers": lambda ball, lidar: within(corrected(0.05, 0.002, True), lossily, ball(6), 4),
     "lossy-overflowing": lambda ball, lidar: within(corrected(60, 0.015), lossily, garish(ball(5)), 5),
     "lossy-four-stages": lambda ball, lidar: by_hand(
         garish(ball(10)), [(2880, 31, 127, 8), (1500, 0, 20, 0), (800, 12, 40, 3), (241, 22, 0, 5)], (1, 1)

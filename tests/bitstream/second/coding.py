@@ -182,6 +182,7 @@ def read_network(reader, role, name):
     if reader.rest[0] == 0:
         reader.take(1)
     else:
-        correction = read_weights(reader, [tensor.shape for tensor in prior[2:]])
-        tensors = [*prior[:2], *map(np.add, prior[2:], correction, strict=True)]
+        kept = 0 if bytes(reader.rest[:3]) == b"\x81\x80\x40" and reader.take(3) else 2
+        correction = read_weights(reader, [tensor.shape for tensor in prior[kept:]])
+        tensors = [*prior[:kept], *map(np.add, prior[kept:], correction, strict=True)]
     return Network(prior), Network(tensors)

@@ -16,6 +16,7 @@ CHANNELS = ["red", "green", "blue"]
 NAMES = [None, *AXES, *CHANNELS, "alpha", "nx", "ny", "nz", "intensity", "label", "classification"]
 TYPES = ["u1", "i1", "<u2", "<i2", "<u4", "<i4", "<u8", "<i8", "<f2", "<f4", "<f8", "?"]
 MODELS = {(0, "msg", 1): Geometry, (1, "msc", 1): Color, (2, "scan", 1): Scan, (2, "scan", 2): Sweeps}
+MODELS |= {(0, "msg", 2): Geometry, (1, "msc", 2): Color}
 
 
 def to_voxels(values, scale):

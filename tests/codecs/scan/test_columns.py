@@ -5,9 +5,11 @@ import pytest
 
 import o3d_nir
 from o3d_nir import Cloud
+from o3d_nir.bitstream.boxes import Task
 from o3d_nir.cloud import AXES, DTYPES
 from o3d_nir.codecs.base import Columns, Job
 from o3d_nir.codecs.fit_tasks import Recipe
+from o3d_nir.codecs.registry import find_decoder
 from o3d_nir.codecs.scan.encoder import ScanEncoder
 from o3d_nir.codecs.scan.model import ScanModel
 from o3d_nir.encoder.encode import encode_cloud
@@ -27,7 +29,8 @@ def walk(rows, seed=0):
 
 def size(chunk, job=FAST, encoder=ScanEncoder()):  # noqa: B008
     coded = encoder.encode([chunk], job)
-    decoded = ScanModel.from_bytes(coded.shared).decode(coded.payloads[0], chunk.fields, chunk.rows, None)
+    model = find_decoder(Task.FIELDS, coded.model)(coded.shared)
+    decoded = model.decode(coded.payloads[0], chunk.fields, chunk.rows, None)
     assert [(c.dtype, c.tobytes()) for c in decoded] == [(c.dtype, c.tobytes()) for c in chunk.columns]
     return len(coded.payloads[0]) + len(coded.shared)
 

@@ -3,13 +3,15 @@ import pytest
 
 import o3d_nir
 from o3d_nir import Cloud, wire
+from o3d_nir.bitstream.boxes import Task
 from o3d_nir.bitstream.container import Stream
 from o3d_nir.cloud import AXES
 from o3d_nir.codecs.base import Columns, Job
+from o3d_nir.codecs.registry import find_decoder
 from o3d_nir.codecs.scan import motion_search, sensor
 from o3d_nir.codecs.scan.encoder import ScanEncoder
-from o3d_nir.codecs.scan.model import ScanModel
 from o3d_nir.codecs.scan.plan import Plan
+from o3d_nir.codecs.scan.sweep import drafting
 from o3d_nir.encoder.encode import encode_cloud
 from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.prepared import bound_error
@@ -49,7 +51,9 @@ def test_integer_millimetres_are_a_lidar_too(lidar):
     assert coded(whole)[0] < 7.5
 
 
-def test_floats_on_no_grid_gain_from_the_rays(lidar):
+def test_floats_on_no_grid_gain_from_the_rays(lidar, monkeypatch):
+    """Also where the general model of a sweep, which would take these, finds nothing."""
+    monkeypatch.setattr(drafting, "calibration_of", lambda sheet: None)
     bits, plan = coded(lidar(millimetres=False).select(()))
     assert plan.sensor and bits < 25
 
@@ -139,8 +143,9 @@ def test_anything_may_be_taken_for_a_lidar(lidar, monkeypatch, seed):
     with np.errstate(all="ignore"):
         cloud = Cloud(dict(zip(AXES, xyz.astype(rng.choice(["f4", "f4", "f8", "i4", "f2"])), strict=True)))
     sheet = Columns(cloud.dtypes, list(cloud.fields.values()))
-    (payload,) = ScanEncoder().encode([sheet], Job(effort="fast")).payloads
-    assert Cloud(dict(zip(AXES, ScanModel().decode(payload, cloud.dtypes, rows, None), strict=True))) == cloud
+    made = ScanEncoder().encode([sheet], Job(effort="fast"))
+    model, (payload,) = find_decoder(Task.FIELDS, made.model)(made.shared), made.payloads
+    assert Cloud(dict(zip(AXES, model.decode(payload, cloud.dtypes, rows, None), strict=True))) == cloud
     moved, _ = bound_error(cloud, 0.01)
     with np.errstate(all="ignore"):
         assert not (np.linalg.norm(moved.positions - cloud.positions, axis=1) > 0.01).any()

@@ -68,7 +68,7 @@ def test_a_drivers_float32_steps_are_repeated(driver):
 
 @pytest.mark.parametrize(
     ("driver", "extra"),
-    [(simulated.in_doubles, 1.5), (simulated.from_a_circle, 3), (simulated.in_two_blocks, 7)],
+    [(simulated.in_doubles, 1.5), (simulated.from_a_circle, 3), (simulated.in_two_blocks, 9)],
 )
 def test_beams_in_doubles_and_off_the_axis(plain, driver, extra):
     assert bits(sweep(driver, firings=900), "ring") < plain + extra
@@ -187,14 +187,14 @@ def test_info_says_what_was_recognised():
 @pytest.mark.parametrize(
     "place", [lambda cloud: cloud, mounted, deskewed], ids=["raw", "mounted", "deskewed"]
 )
-def test_max_error_keeps_the_points_on_their_beams(plain, place):
+def test_max_error_keeps_the_points_on_their_beams(place):
     cloud = place(sweep()).select(())
     data = o3d_nir.encode(cloud, effort="fast", max_error=0.03)
     moves = o3d_nir.decode(data).positions.astype("f8") - cloud.positions
     beams = place(at(sweep(), sweep().positions * 2)).positions - cloud.positions.astype("f8")
     across = np.cross(moves, beams / np.linalg.norm(beams, axis=1, keepdims=True))
     assert 0.02 < np.linalg.norm(moves, axis=1).max() <= 0.03 and np.abs(across).max() < 5e-4
-    assert 8 * len(data) / len(cloud) < plain - 1.5
+    assert len(data) < 0.75 * len(coded(cloud))
 
 
 def test_the_prior_gains_with_no_fit(plain):

@@ -1,6 +1,8 @@
 """What this process may use of its machine: memory, a cache folder and threads."""
 
+import ctypes
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -87,9 +89,15 @@ def parallel_map[T](
     """
     import numba
 
-    pool = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    pool = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, initializer=_plain_floats)  # type: ignore[attr-defined]
     try:
         return list(pool.map(function, *arguments))
     finally:
         on_exit()
         pool.shutdown(cancel_futures=True)
+
+
+def _plain_floats() -> None:
+    """A thread inherits how its parent rounds. One that flushes denormals, as torch can, decodes wrongly."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).fesetenv(ctypes.c_void_p(-1))  # FE_DFL_ENV

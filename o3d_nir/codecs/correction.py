@@ -49,7 +49,9 @@ def learn(tasks: Sequence[FitTask], job: Job) -> list[Weights]:
         module: RatePenalised
         if isinstance(task.network, Untrained):
             name = task.network.name
-            module = ScanNetwork(task.network.hidden, task.worth, recipe.divisor, job.seed)
+            module = ScanNetwork(
+                task.network.hidden, task.worth, recipe.divisor, job.seed, task.network.prior
+            )
         else:
             role = task.network.prior.role
             name, module = (

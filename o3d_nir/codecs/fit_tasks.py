@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from o3d_nir.codecs.base import Job
 from o3d_nir.codecs.multiscale.network import Network
+from o3d_nir.entropy.weights import Weights
 from o3d_nir.errors import UsageError
 from o3d_nir.kernels.trace import Trace
 
@@ -31,10 +32,11 @@ class Recipe:
 
 
 class Untrained(NamedTuple):
-    """A network of the scan coder, which has no prior: what it predicts, and its hidden layers' widths."""
+    """A network of the scan coder, by what it predicts, its hidden layers' widths, and any `prior`."""
 
     name: str
     hidden: tuple[int, ...]
+    prior: Weights | None = None
 
 
 @dataclass(frozen=True)

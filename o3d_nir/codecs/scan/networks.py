@@ -1,4 +1,4 @@
-"""The torch twin of the scan coder's network, which is fitted from nothing to one series."""
+"""The torch twin of the scan coder's network, which is fitted to one series."""
 
 import math
 from collections.abc import Sequence
@@ -11,15 +11,22 @@ from o3d_nir.codecs.correctable import RatePenalised
 from o3d_nir.codecs.scan.prediction import ANCHORS, BLENDS, LEVEL, RESIDUAL, SCALES, SHARES, TERMS
 from o3d_nir.codecs.scan.series import shapes
 from o3d_nir.entropy.mixing import LOG_SCALES
+from o3d_nir.entropy.weights import Weights
 
 _FIRST_SCALES = (-0.5, 0.8, 0.0, 0.0, 0.0, 0.0)
 _FIRST_SHARES = (0.0, -0.7, -2.0, -2.0, -2.0, -2.0)
 
 
 class ScanNetwork(RatePenalised):
-    """Predicts the distribution of a row's residual, as `bitstream.scan.prediction` uses it."""
+    """Predicts the distribution of a row's residual, as `prediction` uses it."""
 
-    def __init__(self, hidden: Sequence[int], samples: float, divisor: int, seed: int) -> None:
+    def __init__(
+        self, hidden: Sequence[int], samples: float, divisor: int, seed: int, prior: Weights | None = None
+    ) -> None:
+        if prior:
+            start = [torch.tensor(level / prior.divisor, dtype=torch.float32) for level in prior.levels]
+            super().__init__(start, samples, divisor)
+            return
         super().__init__([torch.zeros(shape) for shape in shapes(hidden)], samples, divisor)
         generator = torch.Generator().manual_seed(seed)
         *layers, _, bias = self.unflatten(self.change.data)

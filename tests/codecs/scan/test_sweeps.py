@@ -214,9 +214,26 @@ def test_a_corrected_prior_decodes_and_serves_a_later_job():
     with patch.object(priming, "_RECIPE", priming.Recipe(150, 256, 1e-2, 64)):
         shared = Stream.from_bytes(coded(cloud, effort="default")).sections[0].shared
     assert SweepModel.from_bytes(shared).corrections.keys() == {Predicted.RANGE}
+    assert np.float32(1e-40) * np.float32(2) > 0, "the fit left this thread flushing denormals"
     again = ScanEncoder().encode([sheet_of(later)], Job(parameters=SweepModel.from_bytes(shared)))
     columns = SweepModel.from_bytes(again.shared).decode(again.payloads[0], later.dtypes, len(later), None)
     assert again.shared == shared and Cloud(dict(zip(AXES, columns, strict=True))) == later
+
+
+def test_a_caller_that_flushes_denormals_decodes_the_same():
+    torch = pytest.importorskip("torch")
+    cloud = sweep().select(())
+    # A level laser's z is 0, whose neighbours among the floats are denormal.
+    level = cloud.positions.astype("f8")
+    lowest = np.abs(level[:, 2]) / np.linalg.norm(level, axis=1)
+    level[lowest < lowest.min() + 1e-4, 2] = 0
+    data = coded(cloud := at(cloud, level))
+    torch.set_flush_denormal(True)
+    try:
+        decoded = o3d_nir.decode(data)
+    finally:
+        torch.set_flush_denormal(False)
+    assert decoded == cloud
 
 
 def test_tiles_of_a_sweep_come_back():

@@ -51,22 +51,10 @@ def prime(predicted: Predicted, expert: Expert, uses: Sequence[Use], job: Job) -
 
 
 def _correction(name: str, expert: Expert, uses: Sequence[Use], job: Job) -> Weights:
-    import torch
-
-    from o3d_nir.codecs.correction import sampler
-    from o3d_nir.codecs.scan.networks import ScanNetwork
-    from o3d_nir.fitting.loop import Schedule, find_device, fit, one_thread
+    from o3d_nir.codecs.correction import learn
 
     traces = traces_for(range(INPUTS), TARGETS, [len(use.values) for use in uses], _SAMPLES)
     for use, trace in zip(uses, traces, strict=True):
         use.setting.write(use.values, replace(expert.method, contexts=0, depth=0), trace=trace)
-    task = FitTask.of(Untrained(name, tuple(expert.weights.hidden)), traces, _RECIPE, job)
-    network = ScanNetwork(expert.weights.hidden, task.worth, _RECIPE.divisor, job.seed)
-    network.change.data.zero_()
-    for tensor, levels in zip(network.unflatten(network.start), expert.weights.levels, strict=True):
-        tensor.copy_(torch.from_numpy(levels / expert.weights.divisor))
-    device, schedule = find_device(job.device), Schedule(task.steps, _RECIPE.learning_rate)
-    with one_thread():
-        torch.set_flush_denormal(True)
-        fit(network.to(device), sampler(task, device), schedule, job.seed, f"fitting {name}", job.progress)
-    return network.correction()
+    network = Untrained(name, tuple(expert.weights.hidden), expert.weights)
+    return learn([FitTask.of(network, traces, _RECIPE, job)], job)[0]

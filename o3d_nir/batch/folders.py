@@ -61,7 +61,7 @@ def encode_folder(
     }
     options = _on_one_grid(how, [root / name for name in sorted(set(clouds) - followed - companions)], book)
     shared_grid = options.grid_size if how.options.needs_grid else None
-    exact = replace(options.keeping_rows(), max_error=None, fields=None, geometry_only=False)
+    exact = replace(options.keeping_rows(), max_error=None, field_error=None, fields=None, geometry_only=False)
     special = dict.fromkeys(followed, options.keeping_rows()) | dict.fromkeys(companions, exact)
     items = []
     for name, side in sides.items():
@@ -150,7 +150,8 @@ def _refuse_loss(archive: Path, record: manifest.ManifestEntry, options: Options
             selects = options.geometry_only or options.fields is not None
             drops = selects and not names <= {*AXES, *(options.fields or ())}
             reorders = options.any_order and Loss.ROW_ORDER not in losses
-            is_exact = not losses or bool((distorts or drops or reorders) and not losses & DISTORTIONS)
+            rounds = options.moves_values and Loss.VALUES not in losses
+            is_exact = not losses or bool((distorts or drops or reorders or rounds) and not losses & DISTORTIONS)
         if is_exact:
             raise InputError(f"{path} is exact, and these options may lose more; pass --force to replace it")
 
@@ -201,12 +202,17 @@ def _encode_file(
 ) -> list[str]:
     try:
         with open_input(source, options, points_only, labels=labels) as given:
+            # A folder's clouds need not all have the same fields.
+            absent = options.unmatched_errors(given.table.head.fields)
+            errors = {key: bound for key, bound in (options.field_error or {}).items() if key not in absent}
+            options = replace(options, field_error=errors)
             summary = encode_member(given, target, options, bool(shared_grid), progress, pool, source=source)
     except InputError as error:
         raise (Unreadable(error) if str(error).startswith("cannot read") else error) from None
-    return ["every row and record comes back, but the bytes differ."] * (
-        bool(given.files) and not summary.sha256
-    )
+    notes = [f"no field matches {pattern}." for pattern in absent]
+    if given.files and not summary.sha256:
+        notes.append("every row and record comes back, but the bytes differ.")
+    return notes
 
 
 def _decode_file(

@@ -8,12 +8,14 @@ import numpy as np
 from o3d_nir import formats
 from o3d_nir.bitstream.container import Loss
 from o3d_nir.bitstream.index import Index
-from o3d_nir.cloud import AXES, CHANNELS, Array, bits
+from o3d_nir.cloud import Array, Cloud, bits
 from o3d_nir.decoder.request import joined
 from o3d_nir.formats.table import Table
-from o3d_nir.metrics.fields import row_hashes, row_moves
+from o3d_nir.metrics.fields import gaps, row_moves
+from o3d_nir.metrics.partners import Declared, partners, row_hashes
 
 _PIECE_ROWS, _SAMPLE_ROWS = 1 << 20, 4096
+_PAIRED_ROWS = 1 << 18
 
 
 def undeclared_losses(original: Table, decoded: Table, index: Index) -> list[str]:
@@ -28,15 +30,16 @@ def undeclared_losses(original: Table, decoded: Table, index: Index) -> list[str
         found.append(f"it lacks {', '.join(lost)}")
     if before.scaling != after.scaling or formats.crs_data(before.source) != formats.crs_data(after.source):
         found.append("its scale, offset or CRS differs")
-    resampled = Loss.GEOMETRY in header.losses and not header.max_error
+    declared = Declared(header, index.field_errors)
+    resampled, exact = declared.is_resampled, declared.exact
     if original.rows != decoded.rows and not resampled:
         found.append(f"it has {decoded.rows:,} rows and not {original.rows:,}")
     if found:
         return found
-    moved = AXES * (Loss.GEOMETRY in header.losses) + CHANNELS * (Loss.COLOR in header.losses or resampled)
-    exact = [name for name in after.fields if name not in moved]
-    if Loss.ROW_ORDER not in header.losses:
-        return list(dict.fromkeys(_in_order(original, decoded, exact, header.max_error or 0)))
+    if declared.errors.scaled_rotations:
+        original = original.map(declared.errors.reference)
+    if declared.keeps_order:
+        return list(dict.fromkeys(_in_order(original, decoded, declared)))
     decoded.keep()
     if resampled:
         known = np.unique(
@@ -45,12 +48,15 @@ def undeclared_losses(original: Table, decoded: Table, index: Index) -> list[str
         same = all(np.isin(row_hashes(piece, exact), known).all() for piece in decoded.pieces(_PIECE_ROWS))
     else:
         same = _sum_of_rows(original, exact) == _sum_of_rows(decoded, exact)
-    return ([] if same else ["its rows have other values"]) + (
-        _distortions(original, decoded, index) if moved else []
-    )
+    if not same:
+        found.append("its rows have other values")
+    elif declared.bounds and (count := _unexplained_rows(original, decoded, declared)):
+        found.append(f"{count:,} of the rows checked are beyond their field errors from every original row")
+    return found + (_distortions(original, decoded, index) if declared.distorted else [])
 
 
-def _in_order(original: Table, decoded: Table, exact: list[str], bound: float) -> Iterator[str]:
+def _in_order(original: Table, decoded: Table, declared: Declared) -> Iterator[str]:
+    exact, bound = declared.exact, declared.header.max_error
     for before, after in zip(original.pieces(_PIECE_ROWS), decoded.pieces(_PIECE_ROWS), strict=True):
         yield from (
             f"its {name} differs"
@@ -59,6 +65,27 @@ def _in_order(original: Table, decoded: Table, exact: list[str], bound: float) -
         )
         if bound and row_moves(before, after).max(initial=0) > bound:
             yield f"its points moved further than {bound:g}"
+        for name, limit in declared.bounds.items():
+            if gaps(before[name], after[name]).max(initial=0) > limit:
+                yield f"its {name} moved further than {limit:g}"
+
+
+def _unexplained_rows(original: Table, decoded: Table, declared: Declared) -> int:
+    """How many decoded rows, or of a large table's sample, have no original within the bounds."""
+    left = _sample(decoded, _PAIRED_ROWS)
+    for piece in original.pieces(_PAIRED_ROWS):
+        rows = partners(piece, left, declared)
+        explained = rows >= 0
+        for name, bound in declared.bounds.items():
+            explained[explained] = gaps(piece[name][rows[explained]], left[name][explained]) <= bound
+        left = left.take(~explained)
+    return len(left)
+
+
+def _sample(table: Table, rows: int) -> Cloud:
+    rng, share = np.random.default_rng(0), rows / max(table.rows, 1)
+    pieces = table.pieces(_PIECE_ROWS)
+    return joined(table.head, [piece.take(rng.random(len(piece)) < share) for piece in pieces])
 
 
 def _sum_of_rows(table: Table, names: list[str]) -> int:
@@ -72,10 +99,8 @@ def _distortions(original: Table, decoded: Table, index: Index) -> list[str]:
 
     from o3d_nir.encoder.check import unexplained_errors
 
-    rng, share = np.random.default_rng(0), _SAMPLE_ROWS / max(original.rows, 1)
-    sample = joined(
-        original.head, [piece.take(rng.random(len(piece)) < share) for piece in original.pieces(_PIECE_ROWS)]
-    )
+    sample = _sample(original, _SAMPLE_ROWS)
+    sample = sample.select(sample.fields.keys() - index.field_errors.bounds.keys())
     queries, near = sample.positions[_placed(sample.positions)], [decoded.head]
     for piece in decoded.pieces(_PIECE_ROWS):
         if len(rows := _placed(piece.positions)) and len(queries):

@@ -15,6 +15,7 @@ from o3d_nir.encoder.plan import LEAST_LOSSY_ROWS
 from o3d_nir.encoder.summary import Summary
 from o3d_nir.errors import InputError, NirError
 from o3d_nir.files import atomic_output
+from o3d_nir.formats.splats import is_splats
 from o3d_nir.formats.table import Table
 from o3d_nir.metrics.markers import measured
 from o3d_nir.progress import Progress
@@ -85,6 +86,8 @@ def _start(table: Table) -> Cloud:
 
 def _own_side(cloud: Cloud) -> float | None:
     """None for a cloud that gets no grid."""
+    if is_splats(cloud):
+        return None
     if len(measured(cloud)) < LEAST_LOSSY_ROWS or formats.in_degrees(cloud) or looks_like_degrees(cloud):
         return None
     return voxel_side(cloud, suited_grid(cloud)[0])

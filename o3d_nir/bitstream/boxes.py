@@ -25,6 +25,7 @@ class Extension(IntEnum):
 
     REPLICA = 3
     BOUNDS = 4
+    FIELD_ERRORS = 5
 
 
 class ModelId(NamedTuple):
@@ -33,6 +34,7 @@ class ModelId(NamedTuple):
 
 
 REPLICA, BOUNDS = ModelId("file", 1), ModelId("box", 1)
+FIELD_ERRORS = ModelId("err", 1)
 
 
 @dataclass(frozen=True)

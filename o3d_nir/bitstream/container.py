@@ -37,6 +37,7 @@ class Loss(IntFlag):
     FIELDS = 2
     GEOMETRY = 4
     COLOR = 8
+    VALUES = 16
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from o3d_nir import wire
 from o3d_nir.bitstream import container, weave
 from o3d_nir.bitstream.boxes import BOUNDS, Extension
 from o3d_nir.bitstream.container import MAX_CHUNK_ROWS, Entry, Header, Section, Stream
+from o3d_nir.bitstream.field_errors import FieldErrors
 from o3d_nir.bitstream.grid import Scale
 from o3d_nir.bitstream.order import read_order
 from o3d_nir.bitstream.replica import section as replicas
@@ -136,6 +137,10 @@ class Index:
         section = replicas.find(self.sections)
         return replicas.read(section, self._open_appendix)[0] if section else None
 
+    @property
+    def field_errors(self) -> FieldErrors:
+        return FieldErrors.find(self.sections, list(self.header.dtypes))
+
     def check_appendix(self) -> None:
         if self.header.appendix:
             file = self._open_appendix()
@@ -201,12 +206,16 @@ class Joiner:
     tiles: list[bytes] = field(default_factory=list)
     woven: list[bytes] = field(default_factory=list)
 
+    def add_section(self, section: Section) -> None:
+        """One that no tile uses."""
+        self.sections[section] = len(self.sections)
+
     def add_replica(self, originals: Sequence[Original], steps: BinaryIO) -> None:
         """After the last tile. Long steps follow the chunks, so that no reader must hold them."""
         size = steps.seek(0, os.SEEK_END)
         steps.seek(0)
         inline = steps.read() if size <= _MOST_INLINE_BYTES else b""
-        self.sections[replicas.section_of(originals, inline)] = len(self.sections)
+        self.add_section(replicas.section_of(originals, inline))
         if size > _MOST_INLINE_BYTES:
             check = container.checksum(iter(partial(steps.read, 1 << 20), b""))
             self.header = replace(self.header, appendix=(size, check))

@@ -3,9 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from o3d_nir.api import compare, read
+from o3d_nir.api import read
 from o3d_nir.cli import arguments, facts
 from o3d_nir.cli.output import show_facts, show_json
+from o3d_nir.errors import InputError
+from o3d_nir.files import is_nir
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,14 +24,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from o3d_nir.decoder.info import declared_losses
     from o3d_nir.formats import may_lack_names
+    from o3d_nir.metrics.fields import compare_all
 
     # Nothing is written, so dropping a mesh's faces loses nothing.
     original, other = (
         read(path, points_only=True, columns=args.columns if may_lack_names(path) else None)
         for path in (args.original, args.other)
     )
-    quality = compare(original, other, args.peak)
+    declared = declared_losses(args.other) if is_nir(args.other) else None
+    quality = compare_all(original, other, args.peak, declared=declared)
     if args.json:
         show_json(quality)
     else:
@@ -40,3 +45,5 @@ def run(args: Namespace) -> None:
                 *facts.of_differences(quality),
             ]
         )
+    if beyond := [name for name, error in quality.fields.items() if error.bound and error.worst > error.bound]:
+        raise InputError(f"{args.other} is further from {args.original} than it declares, in {beyond[0]}")

@@ -1,7 +1,8 @@
 """`o3d-nir encode`."""
 
 import time
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -50,6 +51,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="E",
         help="move no point further than E, in the file's units; keep all rows, in order",
     )
+    add(
+        "--field-error",
+        type=_field_error,
+        action="append",
+        metavar="NAME=E",
+        help="move no value of a field further than E, in its units; repeatable, and NAME may be a glob",
+    )
     add("--fields", type=arguments.names, metavar="A,B", help="keep only these fields beside x, y, z")
     add("--geometry-only", action="store_true", help="keep no field beside x, y, z")
 
@@ -87,6 +95,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_json(parser)
 
 
+def _field_error(text: str) -> tuple[str, float]:
+    name, _, bound = text.rpartition("=")
+    with suppress(ValueError):
+        if name:
+            return name, float(bound)
+    raise ArgumentTypeError(f"write NAME=E, as in intensity=2, not {text}")
+
+
 def run(args: Namespace) -> None:
     start, folder = time.perf_counter(), arguments.is_folder(args.input, args.output)
     if not folder:
@@ -102,6 +118,8 @@ def run(args: Namespace) -> None:
 
     passed = (*OPTION_KEYS, "config", "model", "force", "points_only", "workers", "scheduler")
     given = {key: value for key, value in vars(args).items() if key in passed}
+    if "field_error" in given:
+        given["field_error"] = dict(given["field_error"])
     encode: Any = (
         partial(encode_folder, copy=args.copy) if folder else partial(encode_file, format=args.format)
     )

@@ -63,7 +63,8 @@ def of_verified(verified: Verified, against_originals: bool) -> Facts:
 
 def of_differences(found: FullComparison) -> Facts:
     for name, error in found.fields.items():
-        yield name, f"differs in {error.rows:,} rows, by up to {error.worst:.6g}"
+        verdict = error.bound and f", {'within' if error.worst <= error.bound else 'beyond'} {error.bound:g}"
+        yield name, f"differs in {error.rows:,} rows, by up to {error.worst:.6g}{verdict or ''}"
     for label, names in (("missing", found.missing_fields), ("added", found.added_fields)):
         if names:
             yield label, ", ".join(names)
@@ -88,6 +89,7 @@ def of_summary(summary: Summary) -> Facts:
         yield "rate", f"{summary.bits_per_point:.3f} bits per point"
     yield "rows", f"{summary.rows_in:,} in, {summary.rows_out:,} out"
     yield _losses(summary.losses)
+    yield from _field_errors(summary.field_error)
     yield from _hash(summary.sha256)
     if summary.quality:
         yield from of_quality(summary.quality)
@@ -125,6 +127,15 @@ def of_stream(info: Info) -> Facts:
     yield from _hash(info.sha256)
     if info.max_error is not None:
         yield "max error", f"{info.max_error:.10g}"
+    yield from _field_errors(info.field_error)
+
+
+def _field_errors(bounds: dict[str, float]) -> Facts:
+    """A line for each bound."""
+    for bound in dict.fromkeys(bounds.values()):
+        names = [name for name in bounds if bounds[name] == bound]
+        listed = ", ".join(names) if len(names) <= 6 else f"{names[0]} and {len(names) - 1} more"
+        yield "field error", f"{bound:.10g} in {listed}"
 
 
 def ending(result: Result) -> Facts:

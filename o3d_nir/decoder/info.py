@@ -15,6 +15,7 @@ from o3d_nir.cloud import AXES, Cloud, Scaling
 from o3d_nir.codecs.scan.sweep.recognised import SWEEP_MODEL, Recognised
 from o3d_nir.decoder.opening import open_stream
 from o3d_nir.files import PathLike
+from o3d_nir.metrics.partners import Declared
 
 _CHECKED_BYTES = 1 << 26
 """The chunks of a larger stream are not read, so that the answer stays quick."""
@@ -26,6 +27,7 @@ class Info:
 
     `models` names each task's model and version. `bounds` lie around its positions.
     `sha256` is that of the original file, if it comes back byte for byte.
+    `field_error` has the bound of each field whose values may have moved.
     """
 
     version: int
@@ -40,6 +42,7 @@ class Info:
     order: str
     losses: tuple[str, ...]
     max_error: float | None
+    field_error: dict[str, float]
     models: tuple[str, ...]
     sections: dict[str, int]
     scaling: Scaling | None
@@ -56,6 +59,7 @@ def describe(stream: bytes | PathLike) -> Info:
         if index.size <= _CHECKED_BYTES:
             index.check_appendix()
         bounds, original = _bounds(index), index.replica and index.replica.originals[0]
+        errors = index.field_errors
     header, sections = index.header, _section_sizes(index)
     return Info(
         version=VERSION,
@@ -70,6 +74,7 @@ def describe(stream: bytes | PathLike) -> Info:
         order=", ".join(dict.fromkeys(ORDERS[tile.header.order] for tile in index.tiles)),
         losses=header.losses.names,
         max_error=header.max_error,
+        field_error=errors.bounds,
         models=tuple(dict.fromkeys(_model(s) for s in index.sections if s.task not in Extension)),
         sections={"header": index.size - sum(sections.values()), **sections},
         scaling=header.scaling,
@@ -77,6 +82,11 @@ def describe(stream: bytes | PathLike) -> Info:
         crs=formats.crs(header.source),
         sha256=original.sha256.hex() if original and original.is_repeated else None,
     )
+
+
+def declared_losses(stream: bytes | PathLike) -> Declared:
+    with open_stream(stream) as index:
+        return Declared(index.header, index.field_errors)
 
 
 def _route(tile: Tile) -> str:
@@ -94,7 +104,7 @@ def _model(section: Section) -> str:
 
 
 def _label(task: int) -> str:
-    return {known.value: known.name.lower() for known in (*Task, *Extension)}.get(task, "extension")
+    return {known.value: known.name.lower().replace("_", " ") for known in (*Task, *Extension)}.get(task, "extension")
 
 
 def _section_sizes(index: Index) -> dict[str, int]:

@@ -3,7 +3,7 @@
 import io
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 
 from o3d_nir import formats
 from o3d_nir.bitstream.boxes import Task
-from o3d_nir.bitstream.container import Stream
+from o3d_nir.bitstream.container import Section, Stream
 from o3d_nir.bitstream.index import Bounds, Joiner
 from o3d_nir.bitstream.replica import making
 from o3d_nir.bitstream.replica.files import Original
@@ -24,6 +24,8 @@ from o3d_nir.decoder.opening import open_stream
 from o3d_nir.decoder.request import Request
 from o3d_nir.encoder.encode import encode_cloud
 from o3d_nir.encoder.options import Options
+from o3d_nir.encoder.quality_search import fit_quality
+from o3d_nir.encoder.resolved import Resolved, needs_search
 from o3d_nir.encoder.summary import DISTORTIONS, Summary, Tally
 from o3d_nir.encoder.tiles.divider import Divider
 from o3d_nir.encoder.tiles.tiling import encode_tiles
@@ -134,11 +136,22 @@ def encode_into(
     `keep` gets the decoded cloud, unless it is in tiles.
     """
     start, table = time.perf_counter(), given.table
-    if is_huge(table.rows, table.head.dtypes, options):
-        rows = options.tile_rows or _tile_rows(table.head.dtypes)
-        made = _encode_tiled(file, given, Divider(table, options, rows, progress, scratch), pool, measure)
+
+    def code(target: BinaryIO, asked: Options, keep: Callable[[Cloud], object]) -> Tally:
+        resolved = Resolved.of(table, asked)
+        own, plain, sections = replace(given, table=resolved.table), resolved.options, resolved.sections
+        if is_huge(table.rows, table.head.dtypes, plain):
+            rows = plain.tile_rows or _tile_rows(table.head.dtypes)
+            divider = Divider(own.table, plain, rows, progress, scratch)
+            made = _encode_tiled(target, own, divider, pool, measure, sections)
+        else:
+            made = _encode_whole(target, own, plain, progress, measure, keep, sections)
+        return replace(made, notes=made.notes + resolved.notes, field_error=resolved.errors.bounds)
+
+    if needs_search(table, options):
+        made = fit_quality(file, code, options, table.rows, keep, scratch)
     else:
-        made = _encode_whole(file, given, options, progress, measure, keep)
+        made = code(file, options, keep)
     notes = [*made.notes, *options.notes]
     if table.doubt:
         notes.append(f"The file comes back exactly, but {table.doubt}.")
@@ -151,16 +164,18 @@ def encode_into(
     return Summary.of(replace(made, notes=tuple(notes)), table.rows, time.perf_counter() - start)
 
 
-def _encode_tiled(file: BinaryIO, given: Input, divider: Divider, pool: Workers, measure: bool) -> Tally:
+def _encode_tiled(file: BinaryIO, given: Input, divider: Divider, pool: Workers, measure: bool, sections: Sequence[Section]) -> Tally:
     originals: list[Original] = []
 
-    def add_replica(joiner: Joiner) -> None:
+    def finish(joiner: Joiner) -> None:
+        for section in sections:
+            joiner.add_section(section)
         if given.files:
             with tempfile.TemporaryFile(dir=divider.scratch) as steps:
                 originals.extend(making.write_steps(given.files, given.table, steps))
                 joiner.add_replica(originals, steps)
 
-    made = encode_tiles(file, divider, pool, measure, add_replica)
+    made = encode_tiles(file, divider, pool, measure, finish)
     return replace(made, original=next(iter(originals), None))
 
 
@@ -171,6 +186,7 @@ def _encode_whole(
     progress: Progress,
     measure: bool,
     keep: Callable[[Cloud], object],
+    sections: Sequence[Section],
 ) -> Tally:
     cloud = given.table.whole()
     encoded = encode_cloud(cloud, options, progress)
@@ -179,6 +195,8 @@ def _encode_whole(
     if stream.chunks and not (has_geometry and all(chunk.box for chunk in stream.chunks)):
         bounded = stream.with_section(Bounds.around(decoded.positions).to_section())
         stream = stream if options.bpp and 8 * len(bounded.to_bytes()) > options.bpp * len(cloud) else bounded
+    for section in sections:
+        stream = stream.with_section(section)
     data, original, losses = stream.to_bytes(), None, stream.header.losses
     if given.files:
         data, original = _with_replica(stream, given, decoded, options)

@@ -1,12 +1,14 @@
 """What a user may ask of the encoder."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from numbers import Real
 from typing import Any, Self
 
 from o3d_nir import extras
+from o3d_nir.cloud import AXES, CHANNELS, Cloud
 from o3d_nir.codecs.base import EFFORTS, ColorEncoder, Effort, GeometryEncoder
 from o3d_nir.codecs.trained import Trained
 from o3d_nir.errors import UsageError
@@ -20,7 +22,7 @@ class Options:
     """The options of `o3d-nir encode`. With none, the decoded table equals the input bit for bit.
 
     `geometry` and `attribute` are the models; None stands for the multiscale ones. `model` is the user's
-    trained weights.
+    trained weights. `field_error` maps names or globs to bounds.
     """
 
     LABEL = "Options"
@@ -29,6 +31,7 @@ class Options:
     fields: Sequence[str] | None = None
     geometry_only: bool = False
     max_error: float | None = None
+    field_error: Mapping[str, float] | None = None
     quality: float | None = None
     geometry_quality: float | None = None
     color_quality: float | None = None
@@ -52,6 +55,7 @@ class Options:
                 _is_number(value) and 1e-9 <= value <= 1e15
             ):
                 raise UsageError(f"{_flag(name)} must be a number above 0, from 1e-9 to 1e15, not {value!r}")
+        object.__setattr__(self, "field_error", _checked_errors(self.field_error))
         if self.effort not in EFFORTS:
             raise UsageError(f"--effort must be one of {', '.join(EFFORTS)}, not {self.effort!r}")
         if not isinstance(self.seed, int) or not 0 <= self.seed < 2**63:
@@ -85,7 +89,17 @@ class Options:
 
     @property
     def is_exact(self) -> bool:
-        return self.keeps_order and not (self.max_error or self.geometry_only) and self.fields is None
+        loses = self.max_error or self.geometry_only or self.moves_values
+        return self.keeps_order and not loses and self.fields is None
+
+    @property
+    def moves_values(self) -> bool:
+        return any((self.field_error or {}).values())
+
+    @property
+    def bounds_color(self) -> bool:
+        """Whether a field error rules the colours, which the colour model must then keep."""
+        return bool(self.errors_of(CHANNELS))
 
     @property
     def keeps_order(self) -> bool:
@@ -103,12 +117,26 @@ class Options:
 
     @property
     def lossy_color(self) -> bool:
-        return bool(self.quality or self.color_quality or self.bpp)
+        return bool(self.quality or self.color_quality or self.bpp) and not self.bounds_color
 
     @property
     def moves_points(self) -> bool:
         """Whether rows may be merged or replaced."""
         return bool(self.lossy_geometry or self.voxel_size)
+
+    def selected(self, cloud: Cloud) -> Cloud:
+        """With the fields that are to be kept."""
+        return cloud.select(self.fields or ()) if self.geometry_only or self.fields is not None else cloud
+
+    def errors_of(self, names: Iterable[str]) -> dict[str, float]:
+        """The least bound that matches each of these fields, if any does. None matches a position."""
+        given = (self.field_error or {}).items()
+        found = {name: [bound for pattern, bound in given if _matches(name, pattern)] for name in names}
+        return {name: min(bounds) for name, bounds in found.items() if bounds}
+
+    def unmatched_errors(self, names: Collection[str]) -> list[str]:
+        """The keys of `field_error` that match none of these fields."""
+        return [key for key in self.field_error or () if not any(_matches(name, key) for name in names)]
 
     def keeping_rows(self) -> Self:
         """Without the losses that move, merge or reorder rows."""
@@ -122,6 +150,24 @@ class Options:
         for other in others:
             if self._given(name) and self._given(other):
                 raise UsageError(f"{_flag(name)} cannot be combined with {_flag(other)}")
+
+
+def _checked_errors(errors: object) -> dict[str, float] | None:
+    """Sorted, and None for none, so that equal requests are equal settings."""
+    if errors is None:
+        return None
+    if not isinstance(errors, Mapping) or not all(isinstance(key, str) for key in errors):
+        raise UsageError(f"field_error must map names to bounds, as in {{'intensity': 2}}, not {errors!r}")
+    for key, bound in errors.items():
+        if key in AXES:
+            raise UsageError(f"--field-error does not move {key}; use --max-error for positions")
+        if not (_is_number(bound) and 0 <= bound <= 1e15):
+            raise UsageError(f"--field-error of {key} must be a number from 0 to 1e15, not {bound!r}")
+    return {key: float(errors[key]) for key in sorted(errors)} or None
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return name not in AXES and (name == pattern or fnmatchcase(name, pattern))
 
 
 def _is_number(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""A cloud after the losses that need no model: --fields, --any-order, --voxel-size and --max-error."""
+"""A cloud after the losses that need no model: --fields, --any-order, --voxel-size and error bounds."""
 
 import math
 from dataclasses import dataclass, replace
@@ -16,6 +16,7 @@ from o3d_nir.codecs.scan.sweeps import along_rays
 from o3d_nir.decoder.request import joined
 from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.partition import Groups
+from o3d_nir.encoder.rounding import rounded
 from o3d_nir.errors import InputError
 from o3d_nir.metrics.markers import Markers
 from o3d_nir.spatial.grids import finite_rows, grid_of, units
@@ -83,8 +84,16 @@ class Prepared:
 
     @classmethod
     def of(cls, cloud: Cloud, options: Options) -> Self:
-        selects = options.geometry_only or options.fields is not None
-        kept = cloud.select(options.fields or ()) if selects else cloud
+        prepared = cls._of_rows(cloud, options)
+        cloud = prepared.cloud
+        errors = options.errors_of(cloud.fields)
+        moved = {name: rounded(cloud[name], bound) for name, bound in errors.items() if bound}
+        return replace(prepared, cloud=cloud.with_fields(moved)).losing(Loss.VALUES) if moved else prepared
+
+    @classmethod
+    def _of_rows(cls, cloud: Cloud, options: Options) -> Self:
+        """Before any field is rounded."""
+        kept = options.selected(cloud)
         losses = Loss.FIELDS if len(kept.fields) < len(cloud.fields) else Loss(0)
         if not options.keeps_order:
             kept, losses = replace(kept, source=formats.reordered(kept.source)), losses | Loss.ROW_ORDER

@@ -1,6 +1,6 @@
 """The figures of one encoding, taken from the stream's size and from what the decoder returned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from o3d_nir.bitstream.container import Loss
@@ -23,6 +23,7 @@ class Tally:
     dropped: int
     notes: tuple[str, ...]
     original: Original | None = None
+    field_error: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Summary:
     seconds: float
     notes: tuple[str, ...]
     sha256: str | None = None  # of the input file, if it comes back byte for byte
+    field_error: dict[str, float] = field(default_factory=dict)  # of each field whose values may have moved
 
     @classmethod
     def of(cls, made: Tally, rows_in: int, seconds: float) -> Self:
@@ -44,6 +46,5 @@ class Summary:
         dropped = [f"{made.dropped:,} rows with no finite position were left out."] if made.dropped else []
         notes = (*dropped, *made.notes)
         sha256 = made.original.sha256.hex() if made.original and made.original.is_repeated else None
-        return cls(
-            made.size, None, rate, rows_in, made.rows, made.losses.names, made.quality, seconds, notes, sha256
-        )
+        figures = made.size, None, rate, rows_in, made.rows, made.losses.names, made.quality
+        return cls(*figures, seconds, notes, sha256, made.field_error)

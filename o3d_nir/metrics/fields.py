@@ -5,18 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from o3d_nir import formats
-from o3d_nir.cloud import AXES, Array, Cloud, bits
+from o3d_nir.cloud import AXES, Array, Cloud
 from o3d_nir.metrics import Comparison, compare
-
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+from o3d_nir.metrics.partners import Declared, partners
 
 
 @dataclass(frozen=True)
 class FieldError:
-    """How many rows have another value, and the largest difference. That is infinite if only one is NaN."""
+    """How many rows have another value, and the largest difference. That is infinite if only one is NaN.
+
+    `bound` is the largest that the stream declares.
+    """
 
     rows: int
     worst: float
+    bound: float | None = None
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,10 @@ class FullComparison(Comparison):
     exact: bool
 
 
-def compare_all(a: Cloud, b: Cloud, peak: float | None = None, *, d2: bool = True) -> FullComparison:
-    """As `compare`, with everything else that a table and its file hold."""
+def compare_all(a: Cloud, b: Cloud, peak: float | None = None, *, d2: bool = True, declared: Declared | None = None) -> FullComparison:
+    """As `compare`, with everything else that a table and its file hold. `declared` is of `b`'s stream."""
+    bounds = declared.bounds if declared else {}
+    a = declared.errors.reference(a) if declared else a
     quality = compare(a, b, peak, d2=d2)
     names = [name for name in a.fields if name in b.fields and name not in AXES]
     moves = row_moves(a, b) if len(a) == len(b) else np.array([np.inf])
@@ -45,7 +50,9 @@ def compare_all(a: Cloud, b: Cloud, peak: float | None = None, *, d2: bool = Tru
         and np.median(np.append(moves, 0)) <= 2 * quality.max_error
     )
     first, second = (slice(None), slice(None)) if same_order else _pairs(a, b, names)
-    errors = {name: _error(a[name][first], b[name][second]) for name in names}
+    if declared and bounds and declared.fits(a):
+        first, second = _explained(a, b, declared, first, second)
+    errors = {name: _error(a[name][first], b[name][second], bounds.get(name)) for name in names}
     fields = {name: error for name, error in errors.items() if error.rows}
     missing, added = (
         tuple(name for name in one.fields if name not in other.fields) for one, other in ((a, b), (b, a))
@@ -76,13 +83,12 @@ def row_moves(a: Cloud, b: Cloud) -> Array:
         )
 
 
-def row_hashes(cloud: Cloud, names: list[str]) -> Array:
-    """(n,) uint64 of the bits of these fields."""
-    hashes = np.zeros(len(cloud), np.uint64)
-    for name in names:
-        hashes = (hashes ^ bits(cloud[name])) * _MIXER + _MIXER
-        hashes ^= hashes >> 29
-    return hashes
+def _explained(a: Cloud, b: Cloud, declared: Declared, first: Array | slice, second: Array | slice) -> tuple[Array | slice, Array | slice]:
+    """These pairs, mended where the order is lost: after a move, the nearest row may not be a row's own."""
+    if declared.keeps_order:
+        return first, second
+    own = partners(a, b.take(second), declared)
+    return np.where(own < 0, np.arange(len(a))[first], own), second
 
 
 def _pairs(a: Cloud, b: Cloud, names: list[str]) -> tuple[Array, Array]:
@@ -107,8 +113,15 @@ def _pairs(a: Cloud, b: Cloud, names: list[str]) -> tuple[Array, Array]:
     return first[tree.query(places[1][second], workers=-1)[1]], second
 
 
-def _error(a: Array, b: Array) -> FieldError:
+def gaps(a: Array, b: Array) -> Array:
+    """How far apart each two values are: 0 for two NaNs, and infinite if only one is NaN."""
     with np.errstate(all="ignore"):
         differ = (a != b) & ~(np.isnan(a) & np.isnan(b))
-        gaps = np.abs(a[differ].astype(np.longdouble) - b[differ])
-    return FieldError(len(gaps), float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0)))
+        found = np.zeros(len(a))
+        found[differ] = np.abs(a[differ].astype(np.longdouble) - b[differ])
+    return np.where(np.isnan(found), np.inf, found)
+
+
+def _error(a: Array, b: Array, bound: float | None) -> FieldError:
+    found = gaps(a, b)
+    return FieldError(int(np.count_nonzero(found)), float(found.max(initial=0)), bound)

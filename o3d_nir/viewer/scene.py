@@ -12,6 +12,7 @@ from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
 from o3d_nir.config import check_keys
 from o3d_nir.convert import local_origin
 from o3d_nir.errors import InputError
+from o3d_nir.formats import splats
 from o3d_nir.metrics import point_errors
 
 Up = Literal["y", "z"]
@@ -135,7 +136,10 @@ def _guess_up(positions: Array, file_format: str) -> Up:
 
 
 def _attributes(cloud: Cloud, offsets: dict[str, float]) -> dict[str, Array]:
-    attributes = {COLORS: cloud.colors.astype(np.float32)} if cloud.has_color else {}
+    attributes = {}
+    if cloud.has_color or splats.is_splats(cloud):
+        colors = cloud.colors if cloud.has_color else splats.base_colors(cloud)
+        attributes[COLORS] = colors.astype(np.float32)
     for name, column in cloud.fields.items():
         if name not in (*AXES, *(CHANNELS if cloud.has_color else ())):
             offset = offsets.get(name, 0.0)

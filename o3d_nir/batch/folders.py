@@ -61,7 +61,9 @@ def encode_folder(
     }
     options = _on_one_grid(how, [root / name for name in sorted(set(clouds) - followed - companions)], book)
     shared_grid = options.grid_size if how.options.needs_grid else None
-    exact = replace(options.keeping_rows(), max_error=None, field_error=None, fields=None, geometry_only=False)
+    exact = replace(
+        options.keeping_rows(), max_error=None, field_error=None, fields=None, geometry_only=False
+    )
     special = dict.fromkeys(followed, options.keeping_rows()) | dict.fromkeys(companions, exact)
     items = []
     for name, side in sides.items():

@@ -45,5 +45,7 @@ def run(args: Namespace) -> None:
                 *facts.of_differences(quality),
             ]
         )
-    if beyond := [name for name, error in quality.fields.items() if error.bound and error.worst > error.bound]:
+    if beyond := [
+        name for name, error in quality.fields.items() if error.bound and error.worst > error.bound
+    ]:
         raise InputError(f"{args.other} is further from {args.original} than it declares, in {beyond[0]}")

@@ -104,7 +104,9 @@ def _model(section: Section) -> str:
 
 
 def _label(task: int) -> str:
-    return {known.value: known.name.lower().replace("_", " ") for known in (*Task, *Extension)}.get(task, "extension")
+    return {known.value: known.name.lower().replace("_", " ") for known in (*Task, *Extension)}.get(
+        task, "extension"
+    )
 
 
 def _section_sizes(index: Index) -> dict[str, int]:

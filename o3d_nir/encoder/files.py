@@ -23,6 +23,7 @@ from o3d_nir.decoder.files import decode_path
 from o3d_nir.decoder.opening import open_stream
 from o3d_nir.decoder.request import Request
 from o3d_nir.encoder.encode import encode_cloud
+from o3d_nir.encoder.hint import precision_note
 from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.quality_search import fit_quality
 from o3d_nir.encoder.resolved import Resolved, needs_search
@@ -37,6 +38,7 @@ from o3d_nir.progress import Progress, silent
 from o3d_nir.workers import IN_PROCESS, Workers
 
 _TILE_ROWS, _TILE_BYTES = 1_000_000, 1 << 26
+_HINT_ROWS = 1 << 18
 _WHOLE_TILES = 3
 """A cloud of up to this many tiles' worth is coded whole."""
 
@@ -164,7 +166,9 @@ def encode_into(
     return Summary.of(replace(made, notes=tuple(notes)), table.rows, time.perf_counter() - start)
 
 
-def _encode_tiled(file: BinaryIO, given: Input, divider: Divider, pool: Workers, measure: bool, sections: Sequence[Section]) -> Tally:
+def _encode_tiled(
+    file: BinaryIO, given: Input, divider: Divider, pool: Workers, measure: bool, sections: Sequence[Section]
+) -> Tally:
     originals: list[Original] = []
 
     def finish(joiner: Joiner) -> None:
@@ -176,7 +180,10 @@ def _encode_tiled(file: BinaryIO, given: Input, divider: Divider, pool: Workers,
                 joiner.add_replica(originals, steps)
 
     made = encode_tiles(file, divider, pool, measure, finish)
-    return replace(made, original=next(iter(originals), None))
+    table, notes = given.table, made.notes
+    if measure:
+        notes += precision_note(table, lambda: next(table.pieces(_HINT_ROWS)), made.size, divider.options)
+    return replace(made, notes=notes, original=next(iter(originals), None))
 
 
 def _encode_whole(
@@ -207,7 +214,10 @@ def _encode_whole(
         from o3d_nir.metrics import compare
 
         quality = compare(cloud, decoded, d2=False)
-    return Tally(len(data), len(decoded), losses, quality, encoded.dropped, encoded.notes, original)
+    notes = encoded.notes + (
+        precision_note(given.table, lambda: cloud, len(data), options) if measure else ()
+    )
+    return Tally(len(data), len(decoded), losses, quality, encoded.dropped, notes, original)
 
 
 def _with_replica(stream: Stream, given: Input, decoded: Cloud, options: Options) -> tuple[bytes, Original]:

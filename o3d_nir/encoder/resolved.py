@@ -44,7 +44,7 @@ class Resolved:
         if options.bounds_color and head.has_color and (options.quality or options.color_quality):
             notes.append("Colour follows --field-error, and not the quality.")
         if is_splats(head) and (options.lossy_geometry or options.color_quality):
-            options, own = _for_splats(table, options)
+            options, own = _for_splats(_sample(table), options)
             # A bound that the user names is on the quaternions as they are.
             keeps_rotations = not named.keys().isdisjoint(ROTATION)
             implied |= {name: e for name, e in own.items() if not (keeps_rotations and name in ROTATION)}
@@ -67,12 +67,12 @@ def needs_search(table: Table, options: Options) -> bool:
     return bool(options.bpp and table.rows and (is_splats(head) or (options.bounds_color and head.has_color)))
 
 
-def _for_splats(table: Table, options: Options) -> tuple[Options, dict[str, float]]:
+def _for_splats(sample: Cloud, options: Options) -> tuple[Options, dict[str, float]]:
     """No model may drop or add a Gaussian, so the qualities become bounds."""
     shape, paint = options.geometry_quality or options.quality, options.color_quality or options.quality
-    errors = splats.shape_errors(shape) if shape else {}
-    errors |= splats.color_errors(table.head, paint) if paint else {}
-    moves = splats.position_error(_sample(table), shape) if shape and not options.voxel_size else None
+    errors = splats.shape_errors(sample, shape) if shape else {}
+    errors |= splats.color_errors(sample, paint) if paint else {}
+    moves = splats.position_error(sample, shape) if shape and not options.voxel_size else None
     plain = replace(options.keeping_rows(), any_order=True, voxel_size=options.voxel_size, max_error=moves)
     return plain, errors
 

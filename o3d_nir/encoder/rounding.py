@@ -71,6 +71,6 @@ def _rounded_floats(values: Array, bound: float) -> Array:
             binary = 2.0 ** math.frexp(bound)[1]
             moved = (np.rint(exact / binary) * binary + 0.0).astype(values.dtype)
         moved = np.where(np.abs(moved - exact) <= bound, moved, values)
-    # A column of few values, which rounding would not make fewer, costs no more as it is.
-    kinds = len(np.unique(moved))
-    return values if kinds <= len(values) // 8 and kinds == len(np.unique(values)) else moved
+    # A column of few values, which rounding would hardly make fewer, costs about the same as it is.
+    kinds = len(np.unique(values))
+    return values if kinds <= len(values) // 8 and len(np.unique(moved)) > 0.85 * kinds else moved

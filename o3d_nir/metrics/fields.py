@@ -37,7 +37,9 @@ class FullComparison(Comparison):
     exact: bool
 
 
-def compare_all(a: Cloud, b: Cloud, peak: float | None = None, *, d2: bool = True, declared: Declared | None = None) -> FullComparison:
+def compare_all(
+    a: Cloud, b: Cloud, peak: float | None = None, *, d2: bool = True, declared: Declared | None = None
+) -> FullComparison:
     """As `compare`, with everything else that a table and its file hold. `declared` is of `b`'s stream."""
     bounds = declared.bounds if declared else {}
     a = declared.errors.reference(a) if declared else a
@@ -83,7 +85,9 @@ def row_moves(a: Cloud, b: Cloud) -> Array:
         )
 
 
-def _explained(a: Cloud, b: Cloud, declared: Declared, first: Array | slice, second: Array | slice) -> tuple[Array | slice, Array | slice]:
+def _explained(
+    a: Cloud, b: Cloud, declared: Declared, first: Array | slice, second: Array | slice
+) -> tuple[Array | slice, Array | slice]:
     """These pairs, mended where the order is lost: after a move, the nearest row may not be a row's own."""
     if declared.keeps_order:
         return first, second

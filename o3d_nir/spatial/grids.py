@@ -107,12 +107,15 @@ def voxel_side(cloud: Cloud, grid: Grid = UNIT_GRID) -> float:
 
 
 def exact_color_scale(cloud: Cloud) -> Scale | None:
-    """The scale that makes every colour a whole number from 0 to 255, if there is one."""
+    """The scale that makes every colour a whole number from 0 to 255, if there is one.
+
+    None also if they skip levels, as after --field-error: the colour model would pay for the gaps.
+    """
     for scale in _COLOR_SCALES if cloud.has_color and len(cloud) else ():
         if scale.step == scale.divisor == 1 and cloud.white == 1:
             continue
         if all(_fits_a_byte(scale, cloud[channel]) for channel in CHANNELS):
-            return scale
+            return None if all(_skips_levels(scale, cloud[channel]) for channel in CHANNELS) else scale
     return None
 
 
@@ -153,6 +156,11 @@ def separating_grid(cloud: Cloud) -> Grid:
     needed = 0.98 * occupied(voxels, 0)
     level = next(level for level in range(_HALVINGS, -1, -1) if occupied(voxels, level) >= needed)
     return grid_of(cloud, side / 2 ** (_HALVINGS - level))
+
+
+def _skips_levels(scale: Scale, values: Array) -> bool:
+    levels = np.unique(scale.nearest(values[:: len(values) // _SAMPLE + 1]))
+    return len(levels) > 4 and bool(np.gcd.reduce(np.diff(levels)) > 2)
 
 
 def _fits_a_byte(scale: Scale, values: Array) -> bool:

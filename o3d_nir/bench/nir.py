@@ -20,6 +20,7 @@ from o3d_nir.encoder.codecs import codes_exactly
 # The task alone says what may be lost, whatever a config asks for.
 _NO_LOSS = {
     **dict.fromkeys(("any_order", "geometry_only"), False),
+    "field_error": None,
     **dict.fromkeys(
         ("quality", "geometry_quality", "color_quality", "bpp", "max_error", "voxel_size", "fields")
     ),

@@ -40,7 +40,7 @@ class FieldErrors:
         own = (s for s in sections if (s.task, s.model) == (Extension.FIELD_ERRORS, FIELD_ERRORS))
         if not (section := next(own, None)):
             return cls()
-        reader, bounds = wire.Reader(section.shared), {}
+        reader, bounds = wire.Reader(section.shared), dict[int, float]()
         scaled_rotations = bool(reader.uint(1))
         for _ in range(reader.uint(len(names))):
             bound = reader.double()

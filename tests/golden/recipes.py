@@ -300,6 +300,7 @@ CONTAINER = {
     "skippable": lambda ball, lidar: with_section(
         Stream.from_bytes(fast(ball(4))), LATER, b"faces"
     ).to_bytes(),
+    "field-errors": lambda ball, lidar: fast(lidar(2, 150), field_error={"intensity": 0.03}),
     "tiles-unlike": lambda ball, lidar: unlike_tiles(ball),
     "tiles-woven": lambda ball, lidar: fast(shuffled(ball(10).select(())), tile_rows=1000),
     "tiles-woven-many": lambda ball, lidar: many_tiles(),

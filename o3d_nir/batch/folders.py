@@ -153,7 +153,9 @@ def _refuse_loss(archive: Path, record: manifest.ManifestEntry, options: Options
             drops = selects and not names <= {*AXES, *(options.fields or ())}
             reorders = options.any_order and Loss.ROW_ORDER not in losses
             rounds = options.moves_values and Loss.VALUES not in losses
-            is_exact = not losses or bool((distorts or drops or reorders or rounds) and not losses & DISTORTIONS)
+            is_exact = not losses or bool(
+                (distorts or drops or reorders or rounds) and not losses & DISTORTIONS
+            )
         if is_exact:
             raise InputError(f"{path} is exact, and these options may lose more; pass --force to replace it")
 

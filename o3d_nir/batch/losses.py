@@ -7,12 +7,13 @@ import numpy as np
 
 from o3d_nir import formats
 from o3d_nir.bitstream.container import Loss
+from o3d_nir.bitstream.declared import Declared
 from o3d_nir.bitstream.index import Index
 from o3d_nir.cloud import Array, Cloud, bits
 from o3d_nir.decoder.request import joined
 from o3d_nir.formats.table import Table
 from o3d_nir.metrics.fields import gaps, row_moves
-from o3d_nir.metrics.partners import Declared, partners, row_hashes
+from o3d_nir.metrics.partners import partners, row_hashes
 
 _PIECE_ROWS, _SAMPLE_ROWS = 1 << 20, 4096
 _PAIRED_ROWS = 1 << 18

@@ -8,6 +8,7 @@ import numpy as np
 from o3d_nir import formats
 from o3d_nir.bitstream.boxes import Extension, Task
 from o3d_nir.bitstream.container import VERSION, Loss, Section
+from o3d_nir.bitstream.declared import Declared
 from o3d_nir.bitstream.grid import columns_of
 from o3d_nir.bitstream.index import Bounds, Index, Tile
 from o3d_nir.bitstream.order import ORDERS
@@ -15,7 +16,6 @@ from o3d_nir.cloud import AXES, Cloud, Scaling
 from o3d_nir.codecs.scan.sweep.recognised import SWEEP_MODEL, Recognised
 from o3d_nir.decoder.opening import open_stream
 from o3d_nir.files import PathLike
-from o3d_nir.metrics.partners import Declared
 
 _CHECKED_BYTES = 1 << 26
 """The chunks of a larger stream are not read, so that the answer stays quick."""

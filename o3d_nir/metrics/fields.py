@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from o3d_nir import formats
+from o3d_nir.bitstream.declared import Declared
 from o3d_nir.cloud import AXES, Array, Cloud
 from o3d_nir.metrics import Comparison, compare
-from o3d_nir.metrics.partners import Declared, partners
+from o3d_nir.metrics.partners import partners
 
 
 @dataclass(frozen=True)

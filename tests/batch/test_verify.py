@@ -199,6 +199,7 @@ def test_compare_covers_fields_and_order(cli):
     assert (shuffled.exact, shuffled.same_order, shuffled.fields) == (False, False, {})
     o3d_nir.write("b.las", cloud.with_fields({"classification": cloud["classification"] * 0}))
     assert vars(o3d_nir.compare("a.las", "b.las").fields["classification"]) == {
+        "bound": None,
         "rows": np.count_nonzero(cloud["classification"]),
         "worst": 8,
     }

@@ -170,8 +170,10 @@ def _encode_tiled(
     file: BinaryIO, given: Input, divider: Divider, pool: Workers, measure: bool, sections: Sequence[Section]
 ) -> Tally:
     originals: list[Original] = []
+    used: list[Section] = []
 
     def finish(joiner: Joiner) -> None:
+        used.extend(joiner.sections)
         for section in sections:
             joiner.add_section(section)
         if given.files:
@@ -182,7 +184,9 @@ def _encode_tiled(
     made = encode_tiles(file, divider, pool, measure, finish)
     table, notes = given.table, made.notes
     if measure:
-        notes += precision_note(table, lambda: next(table.pieces(_HINT_ROWS)), made.size, divider.options)
+        notes += precision_note(
+            table, lambda: next(table.pieces(_HINT_ROWS)), made.size, used, divider.options
+        )
     return replace(made, notes=notes, original=next(iter(originals), None))
 
 
@@ -215,7 +219,7 @@ def _encode_whole(
 
         quality = compare(cloud, decoded, d2=False)
     notes = encoded.notes + (
-        precision_note(given.table, lambda: cloud, len(data), options) if measure else ()
+        precision_note(given.table, lambda: cloud, len(data), stream.sections, options) if measure else ()
     )
     return Tally(len(data), len(decoded), losses, quality, encoded.dropped, notes, original)
 

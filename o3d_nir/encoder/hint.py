@@ -1,15 +1,16 @@
 """Tells what --max-error would save, where exact floats spend most of their bits on noise."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from o3d_nir import formats
-from o3d_nir.bitstream.container import Header
+from o3d_nir.bitstream.container import Header, Section
 from o3d_nir.cloud import AXES, Cloud, Source
 from o3d_nir.codecs.base import EFFORTS, Job
 from o3d_nir.codecs.scan.encoder import ScanEncoder
+from o3d_nir.codecs.scan.sweep.recognised import SWEEP_MODEL
 from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.prepared import Prepared
 from o3d_nir.encoder.routes import plain_stream
@@ -24,8 +25,13 @@ _LEAST_ROWS, _LEAST_FAST_ROWS = 1 << 15, 1 << 19
 _LEAST_BITS, _LEAST_GAIN = 24, 1.5
 
 
-def precision_note(table: Table, load: Callable[[], Cloud], size: int, options: Options) -> tuple[str, ...]:
-    """For a table that took `size` bytes. `load` gives its rows, or a long run of them."""
+def precision_note(
+    table: Table, load: Callable[[], Cloud], size: int, sections: Iterable[Section], options: Options
+) -> tuple[str, ...]:
+    """For a table that took `size` bytes in these `sections`. `load` gives its rows, or a run of them."""
+    # A recognised lidar is coded at its sensor's precision already, and its sample would take seconds.
+    if any(section.model == SWEEP_MODEL for section in sections):
+        return ()
     least = _LEAST_ROWS if EFFORTS[options.effort].thorough else _LEAST_FAST_ROWS
     floats = all(table.head[axis].dtype.kind == "f" for axis in AXES)
     if not (options.is_exact and floats and table.rows >= least and 8 * size >= _LEAST_BITS * table.rows):

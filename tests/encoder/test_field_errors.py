@@ -171,4 +171,6 @@ def test_the_summary_says_what_a_bound_would_save_on_fine_floats(tmp_path, monke
     assert float(limit) == 0.005
     assert float(gain) == pytest.approx(summary.bytes / len(fast(fine, max_error=0.005)), rel=0.2)
     coarse = fine.with_fields({axis: fine[axis].round(2) for axis in "xyz"})
-    assert not hint.precision_note(Table.of(coarse), lambda: coarse, summary.bytes, Options(effort="fast"))
+    assert not hint.precision_note(
+        Table.of(coarse), lambda: coarse, summary.bytes, (), Options(effort="fast")
+    )

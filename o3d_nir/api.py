@@ -293,12 +293,12 @@ def info(stream: bytes | PathLike) -> Info:
 
 
 def compare(original: Any, other: Any, peak: float | None = None, *, d2: bool = True) -> FullComparison:
-    """D1, D2, colour PSNR and every other difference between two clouds, given in any way that `encode`
-    takes.
-    """
+    """D1, D2, colour PSNR and every other difference between two clouds, in any form that `encode` takes."""
+    from o3d_nir.decoder.info import declared_losses
     from o3d_nir.metrics.fields import compare_all
 
-    return compare_all(_as_cloud(original), _as_cloud(other), peak, d2=d2)
+    declared = declared_losses(other) if isinstance(other, str | os.PathLike) and is_nir(other) else None
+    return compare_all(_as_cloud(original), _as_cloud(other), peak, d2=d2, declared=declared)
 
 
 def register() -> None:

@@ -85,7 +85,7 @@ def _smallest_allowed(
         if not (loses_more and (found := exact_within(prepared, exact, job, max(lossy[1].size, budget)))):
             return lossy
         plan, draft = found
-    return replace(plan, notes=("Exact coding was small enough, so it was used.",)), draft
+    return replace(plan, notes=("Exact positions were small enough, so they were used.",)), draft
 
 
 def _check_limits(cloud: Cloud, options: Options) -> None:

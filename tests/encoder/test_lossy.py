@@ -124,7 +124,7 @@ def test_max_error_holds_on_the_written_values_and_keeps_the_rows(scan, limit):
 def test_max_error_codes_a_voxelised_surface_once_where_exact_coding_wins(ball):
     cloud, stages = ball(36).select(()), []
     encoded = encode_cloud(cloud, Options(max_error=2, effort="fast"), lambda stage, *_: stages.append(stage))
-    assert encoded.decoded == cloud and "Exact coding" in encoded.notes[0]
+    assert encoded.decoded == cloud and "Exact positions" in encoded.notes[0]
     assert "coding fields" not in stages
 
 

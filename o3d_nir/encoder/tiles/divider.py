@@ -149,7 +149,7 @@ class Divider:
         for block in blocks:
             run.append(block)
             if sum(map(len, run)) > 2 * self.tile_rows and self.options.voxel_size:
-                run = [Prepared.of(joined(self._head, run), self.options).cloud]
+                run = [Prepared.of(joined(self._head, run), replace(self.options, field_error=None)).cloud]
             if sum(map(len, run)) > 2 * self.tile_rows:
                 yield joined(self._head, run)
                 run = []

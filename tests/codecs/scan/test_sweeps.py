@@ -1,5 +1,6 @@
 """Simulated lidars, through drivers that round in different ways."""
 
+from contextlib import contextmanager
 from unittest.mock import patch
 
 import numpy as np
@@ -17,6 +18,7 @@ from o3d_nir.codecs.scan.sweep import drafting, priming
 from o3d_nir.codecs.scan.sweep.calibration import calibrate, has_lasers
 from o3d_nir.codecs.scan.sweep.geometry import BLANK, RETURN, STRAY
 from o3d_nir.codecs.scan.sweep.sweep_model import Predicted, SweepModel
+from o3d_nir.machine import parallel_map
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -220,19 +222,28 @@ def test_a_corrected_prior_decodes_and_serves_a_later_job():
     assert again.shared == shared and Cloud(dict(zip(AXES, columns, strict=True))) == later
 
 
-def test_a_caller_that_flushes_denormals_decodes_the_same():
+@contextmanager
+def flushing_denormals():
     torch = pytest.importorskip("torch")
-    cloud = sweep().select(())
-    # A level laser's z is 0, whose neighbours among the floats are denormal.
-    level = cloud.positions.astype("f8")
-    lowest = np.abs(level[:, 2]) / np.linalg.norm(level, axis=1)
-    level[lowest < lowest.min() + 1e-4, 2] = 0
-    data = coded(cloud := at(cloud, level))
     torch.set_flush_denormal(True)
     try:
-        decoded = o3d_nir.decode(data)
+        yield
     finally:
         torch.set_flush_denormal(False)
+
+
+def test_coding_threads_keep_denormals_whatever_the_caller_does():
+    tiny = np.array([4], "u4").view("f4")
+    with flushing_denormals():
+        assert (tiny * 2).view("u4") == 0
+        assert parallel_map(np.multiply, [tiny], [2])[0].view("u4") == 8
+
+
+def test_a_level_laser_decodes_where_denormals_are_flushed(shared):
+    """Its z is 0, whose neighbours among the floats are denormal."""
+    data = coded(cloud := o3d_nir.read(shared / "data/sweeps/hdl32.ply").select(()))
+    with flushing_denormals():
+        decoded = o3d_nir.decode(data)
     assert decoded == cloud
 
 

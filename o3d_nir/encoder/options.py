@@ -84,7 +84,7 @@ class Options:
         if not EFFORTS[self.effort].rounds or extras.is_installed("torch"):
             return ()
         return (
-            f"No network was fitted. That saves 5 to 20% on large clouds: {extras.install_command('torch')}",
+            f"No network was fitted. That saves up to 20% on large clouds: {extras.install_command('torch')}",
         )
 
     @property

@@ -1,6 +1,6 @@
 """Holds a decoded table against its original, for losses that its stream does not declare."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from o3d_nir.metrics.fields import gaps, row_moves
 from o3d_nir.metrics.partners import partners, row_hashes
 
 _PIECE_ROWS, _SAMPLE_ROWS = 1 << 20, 4096
+_NEAR_SHARE = 0.9
 _PAIRED_ROWS = 1 << 18
 
 
@@ -47,6 +48,7 @@ def undeclared_losses(original: Table, decoded: Table, index: Index) -> list[str
             np.concatenate([np.unique(row_hashes(piece, exact)) for piece in original.pieces(_PIECE_ROWS)])
         )
         same = all(np.isin(row_hashes(piece, exact), known).all() for piece in decoded.pieces(_PIECE_ROWS))
+        same = same and not (exact and _are_misplaced(original, decoded, exact, index))
     else:
         same = _sum_of_rows(original, exact) == _sum_of_rows(decoded, exact)
     if not same:
@@ -54,6 +56,32 @@ def undeclared_losses(original: Table, decoded: Table, index: Index) -> list[str
     elif declared.bounds and (count := _unexplained_rows(original, decoded, declared)):
         found.append(f"{count:,} of the rows checked are beyond their field errors from every original row")
     return found + (_distortions(original, decoded, index) if declared.distorted else [])
+
+
+def _are_misplaced(original: Table, decoded: Table, names: Sequence[str], index: Index) -> bool:
+    """Whether many of a sample of the decoded rows have values that no original row near them has."""
+    from scipy.spatial import KDTree
+
+    from o3d_nir.encoder.check import furthest_move
+
+    sample = _sample(decoded, _SAMPLE_ROWS)
+    if not len(sample := sample.take(_placed(sample.positions))):
+        return False
+    reach = max(furthest_move(sample, tile.header, tile.sections) for tile in index.tiles)
+    if not 0 < reach < 1e100:
+        return False
+    kinds, near = np.unique(row_hashes(sample, names)), np.zeros(len(sample), bool)
+
+    def with_kind(cloud: Cloud) -> Array:
+        """A fourth coordinate keeps rows with other values out of reach."""
+        hashes = row_hashes(cloud, names)
+        points = np.column_stack([cloud.positions, 2 * reach * np.searchsorted(kinds, hashes)])
+        return np.asarray(points[np.isin(hashes, kinds)])
+
+    for piece in original.pieces(_PIECE_ROWS):
+        tree = KDTree(with_kind(piece.take(_placed(piece.positions))), balanced_tree=False)
+        near |= np.isfinite(tree.query(with_kind(sample), distance_upper_bound=reach)[0])
+    return bool(near.mean() < _NEAR_SHARE)
 
 
 def _in_order(original: Table, decoded: Table, declared: Declared) -> Iterator[str]:

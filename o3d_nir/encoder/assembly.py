@@ -44,6 +44,14 @@ class Draft:
     def size(self) -> int:
         return len(self.data)
 
+    def size_of(self, task: Task) -> int:
+        """The bytes of this task's model and payloads."""
+        return sum(
+            len(section.shared) + sum(len(chunk.payloads[i] or b"") for chunk in self.stream.chunks)
+            for i, section in enumerate(self.stream.sections)
+            if section.task == task
+        )
+
 
 def plain_chunks(cloud: Cloud, rows: Array) -> list[ChunkRows]:
     """These rows, for the scan coder alone."""

@@ -51,6 +51,12 @@ def unexplained_errors(
     return _color_errors(sample.take(rows[alone]), decoded.take(nearest[alone]), header, paint)
 
 
+def furthest_move(sample: Cloud, header: Header, sections: Sequence[Section]) -> float:
+    """How far the stream lets most points move, in the file's units. Infinite if its model states no step."""
+    shape = next((section for section in sections if section.task == Task.GEOMETRY), None)
+    return math.inf if shape and shape.model != geometry.MODEL else _allowed_move(sample, header, shape)[0]
+
+
 def crushing_choices(original: Cloud, header: Header, own_grid: bool) -> list[str]:
     """A sentence for each scale of the stream that leaves little of the cloud, whatever the quality.
 

@@ -14,7 +14,7 @@ from o3d_nir.encoder.assembly import Draft
 from o3d_nir.encoder.check import crushing_choices, unexplained_errors
 from o3d_nir.encoder.codecs import Codecs, Shared
 from o3d_nir.encoder.options import Options
-from o3d_nir.encoder.plan import Plan, Route, exact_plans, lossy_plans
+from o3d_nir.encoder.plan import Plan, Precedent, Route, exact_plans, lossy_plans
 from o3d_nir.encoder.prepared import Prepared
 from o3d_nir.encoder.rate import fit_budget
 from o3d_nir.encoder.sorting import order_note
@@ -44,23 +44,27 @@ class Encoded:
 
 
 def encode_cloud(
-    cloud: Cloud, options: Options, progress: Progress = silent, shared: Shared | None = None
+    cloud: Cloud,
+    options: Options,
+    progress: Progress = silent,
+    shared: Shared | None = None,
+    precedent: Precedent | None = None,
 ) -> Encoded:
     """Plan, fit and code, and decode the result as a check.
 
-    A tile takes the parameters that all have `shared`.
+    A tile takes the parameters that all have `shared`, and follows their `precedent`.
     """
     _check_limits(cloud, options)
     prepared = Prepared.of(cloud, options)
     job = Job(None, options.effort, options.device, options.seed, progress, trained=options.model)
     budget = int(options.bpp * len(cloud) / 8) if options.bpp else 0
 
-    plan, draft = _smallest_allowed(prepared, options, job, budget, shared)
+    plan, draft = _smallest_allowed(prepared, options, job, budget, shared, precedent)
     if options.bpp and len(cloud) and draft.size > budget:
         raise InputError(_too_few_bits(prepared.cloud, draft.data, len(cloud)))
 
     progress("checking", 0, 1)
-    decoded = _check(draft, prepared, options)
+    decoded = _check(draft, prepared, options, plan)
     progress("checking", 1, 1)
     notes = [*plan.notes, *order_note(draft.stream, draft.size, decoded)]
     if options.voxel_size and is_sweep(cloud):
@@ -69,19 +73,25 @@ def encode_cloud(
 
 
 def _smallest_allowed(
-    prepared: Prepared, options: Options, job: Job, budget: int, shared: Shared | None
+    prepared: Prepared,
+    options: Options,
+    job: Job,
+    budget: int,
+    shared: Shared | None,
+    precedent: Precedent | None,
 ) -> tuple[Plan, Draft]:
     """With the losses that were asked for, unless exact coding is no larger."""
     exact = Codecs.of(options, False, shared)
-    plans = lossy_plans(prepared, options, Codecs.of(options, True, shared))
+    plans = lossy_plans(prepared, options, Codecs.of(options, True, shared), precedent)
     if not plans:
         return smallest(exact_plans(prepared, exact), job)
     # On a voxelised surface a coarser grid makes repeated points, which cost more than it saves.
     if options.max_error and is_plainly_smaller(prepared, plans[0].prepared):
         plan, draft = smallest(exact_plans(prepared, exact), job)
     else:
-        lossy = fit_budget(plans[0], job, budget) if options.bpp else smallest(plans, job)
-        loses_more = lossy[0].route == Route.RESAMPLED or lossy[0].color_quality or options.max_error
+        lossy = fit_budget(plans, job, budget) if options.bpp else smallest(plans, job)
+        moves = lossy[0].route == Route.RESAMPLED or lossy[0].thinning or options.max_error
+        loses_more = moves or lossy[0].color_quality
         if not (loses_more and (found := exact_within(prepared, exact, job, max(lossy[1].size, budget)))):
             return lossy
         plan, draft = found
@@ -117,7 +127,7 @@ def _too_few_bits(cloud: Cloud, smallest: bytes, rows_in: int) -> str:
     return f"{message}, of which {', '.join(others)} take {cost:.3f}; drop some with --fields"
 
 
-def _check(draft: Draft, prepared: Prepared, options: Options) -> Cloud:
+def _check(draft: Draft, prepared: Prepared, options: Options, plan: Plan) -> Cloud:
     """The decoder compares each chunk with its hash.
 
     An exact stream must also give back the very table, and a lossy one must come close to it.
@@ -128,7 +138,7 @@ def _check(draft: Draft, prepared: Prepared, options: Options) -> Cloud:
         raise NirError(f"the encoder's own stream does not decode ({error}); please report this") from error
     stream, header = draft.stream, draft.stream.header
     if header.losses & (Loss.GEOMETRY | Loss.COLOR):
-        own_grid = options.lossy_geometry and not (options.grid_size or options.voxel_size)
+        own_grid = options.needs_grid and not plan.thinning
         own_grid = own_grid and any(section.task == Task.GEOMETRY for section in stream.sections)
         faults = crushing_choices(prepared.cloud, header, own_grid)
         if faults := faults or unexplained_errors(prepared.cloud, decoded, header, stream.sections):

@@ -1,15 +1,17 @@
 """--bpp: the best quality whose stream fits a number of bytes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, cast
+from typing import NamedTuple, Protocol, cast
 
 from o3d_nir.bitstream.boxes import Task
 from o3d_nir.codecs.base import HIGHEST_QUALITY, LOWEST_QUALITY, Job
 from o3d_nir.encoder.assembly import Draft
-from o3d_nir.encoder.plan import Plan
+from o3d_nir.encoder.plan import THINNED_FROM, Plan, thinned_plans
 from o3d_nir.encoder.routes import AwaitingColor, Gridded
+from o3d_nir.encoder.thinning import Thinning
+from o3d_nir.encoder.trials import code, smallest
 
 LEAST_SHARE = 0.97
 """A stream meets --bpp if it uses this share of the budget."""
@@ -57,11 +59,51 @@ class Search:
         return under or tried
 
 
-def fit_budget(plan: Plan, job: Job, budget: int) -> tuple[Plan, Draft]:
+class _Tried(NamedTuple):
+    plan: Plan
+    draft: Draft
+
+    @property
+    def size(self) -> int:
+        return self.draft.size
+
+
+def fit_budget(plans: Sequence[Plan], job: Job, budget: int) -> tuple[Plan, Draft]:
     """The largest stream found within `budget`, or the smallest there is if none is, and its qualities.
 
-    The search uses the priors alone, fits networks once where it ends, and searches again with those.
+    If the `plans` both upsample and thin, thinning takes over at the quality where it does for --quality.
     """
+    found = [] if plans[0].thinning else _upsampled(plans[0], job, budget)
+    if (thinning := plans[-1].thinning) and all(
+        (one.plan.geometry_quality or 0) >= THINNED_FROM for one in found
+    ):
+        found = _thinned(plans[-1], thinning, job, budget)
+    fitting = [one for one in found if one.size <= budget]
+    plan, draft = max(fitting, key=lambda one: one.size) if fitting else min(found, key=lambda one: one.size)
+    short = ("No setting comes closer to --bpp on this cloud.",) * (draft.size < LEAST_SHARE * budget)
+    return replace(plan, notes=plan.notes + short), draft
+
+
+def _thinned(plan: Plan, thinning: Thinning, job: Job, budget: int) -> list[_Tried]:
+    """The search uses the priors alone. Its route then gets a few tries with fitted networks."""
+
+    def plans(quality: float) -> list[Plan]:
+        color_quality = quality if thinning.prepared.cloud.has_color else None
+        return thinned_plans(thinning, plan.codecs, thinning.coarseness(quality), color_quality)
+
+    def fitted(quality: float) -> _Tried:
+        own = min(plans(quality), key=lambda one: one.route != quick.plan.route)
+        return _Tried(own, code(own, job))
+
+    search = Search(budget)
+    quality, quick = search.run(lambda one: _Tried(*smallest(plans(one), replace(job, effort="fast"))), 5.0)
+    if not job.rounds:
+        return [quick]
+    return [replace(search, close=LEAST_SHARE, tries=3).run(fitted, quality)[1], quick]
+
+
+def _upsampled(plan: Plan, job: Job, budget: int) -> list[_Tried]:
+    """The search uses the priors alone, fits networks once where it ends, and searches again with those."""
     gridded, codecs = cast(Gridded, plan.gridded), plan.codecs
     quick, search = replace(job, effort="fast"), Search(budget)
 
@@ -90,15 +132,10 @@ def fit_budget(plan: Plan, job: Job, budget: int) -> tuple[Plan, Draft]:
         if job.budget.rounds and (coded := gridded.lossy(codecs, replace(job, quality=first)).geometry):
             quality, draft = search.run(both(replace(job, parameters=coded.parameters)), first)
         coarse = quality
-    found = [(replace(plan, geometry_quality=coarse, color_quality=quality), draft)]
+    found = [_Tried(replace(plan, geometry_quality=coarse, color_quality=quality), draft)]
     if (
         not search.close * budget <= draft.size <= budget
     ):  # colour alone may have too little slack, as when it is flat
         quality, draft = search.run(both(quick), first)
-        found.append((replace(plan, geometry_quality=quality, color_quality=quality), draft))
-    fitting = [pair for pair in found if pair[1].size <= budget]
-    plan, draft = (
-        max(fitting, key=lambda pair: pair[1].size) if fitting else min(found, key=lambda pair: pair[1].size)
-    )
-    short = ("No setting comes closer to --bpp on this cloud.",) * (draft.size < LEAST_SHARE * budget)
-    return replace(plan, notes=plan.notes + short), draft
+        found.append(_Tried(replace(plan, geometry_quality=quality, color_quality=quality), draft))
+    return found

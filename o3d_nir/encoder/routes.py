@@ -135,16 +135,22 @@ class Gridded:
         layout = AwaitingColor(header, pieces, geometry, parts, colors, [slice(None)] * len(parts))
         return layout.with_fields(codecs.fields, job)
 
-    def off_grid(self, codecs: Codecs, job: Job) -> AwaitingColor:
-        """Exact positions through the scan coder. The rows of a voxel share its colour."""
+    def off_grid(self, codecs: Codecs, job: Job, in_order: bool = False) -> AwaitingColor:
+        """Exact positions through the scan coder. The rows of a voxel share its colour.
+
+        A chunk's rows go voxel by voxel, unless they stay `in_order`.
+        """
         groups = self.groups
         planned = zip(*plan_chunks(groups.voxels, UNIT_PITCH, codecs.paired), strict=True)
         # A chunk that heaps of repeated points overfill stays exact.
         kept = [(chunk, part) for chunk, part in planned if groups.sizes[chunk].sum() <= MAX_CHUNK_ROWS]
         chunks, parts = [chunk for chunk, _ in kept], [part for _, part in kept]
-        pieces = self._pieces([groups.rows_in(chunk) for chunk in chunks], parts, False)
-        means = groups.means(cast(Array, self.color.rgb))
+        places = [groups.rows_in(chunk) for chunk in chunks]
         spreads = [np.arange(len(chunk)).repeat(groups.sizes[chunk]) for chunk in chunks]
+        if in_order:
+            spreads = [spread[np.argsort(rows)] for spread, rows in zip(spreads, places, strict=True)]
+            places = list(map(np.sort, places))
+        pieces, means = self._pieces(places, parts, False), groups.means(cast(Array, self.color.rgb))
         layout = AwaitingColor(self._header, pieces, None, parts, [means[chunk] for chunk in chunks], spreads)
         return layout.with_fields(codecs.fields, job)
 

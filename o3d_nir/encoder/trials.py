@@ -6,9 +6,10 @@ from typing import cast
 
 import numpy as np
 
+from o3d_nir.bitstream.boxes import Task
 from o3d_nir.bitstream.container import Header
 from o3d_nir.bitstream.grid import voxels_of
-from o3d_nir.cloud import Array, Cloud
+from o3d_nir.cloud import CHANNELS, Array, Cloud
 from o3d_nir.codecs.base import Job
 from o3d_nir.codecs.scan.encoder import ScanEncoder
 from o3d_nir.codecs.scan.layouts import LEAST_ROWS
@@ -35,18 +36,18 @@ def code(plan: Plan, job: Job) -> Draft:
             return plain_stream(rows, prepared.header, codecs.fields, job)
         case Route.VOXELS:
             positioned = gridded.exact(codecs, job, prepared.keeps_order)
-        case Route.OFF_GRID:
-            positioned = gridded.off_grid(codecs, job)
+        case Route.OFF_GRID | Route.IN_ORDER:
+            positioned = gridded.off_grid(codecs, job, plan.route == Route.IN_ORDER)
         case Route.RESAMPLED:
             positioned = gridded.lossy(codecs, replace(job, quality=plan.geometry_quality))
     return positioned.finish(codecs.color, replace(job, quality=plan.color_quality))
 
 
 def smallest(plans: Sequence[Plan], job: Job) -> tuple[Plan, Draft]:
-    """The first plan, unless one of plain columns promises and proves to be smaller."""
+    """The first plan, unless one through the scan coder promises and proves to be smaller."""
     best = plans[0], code(plans[0], job)
     for plan in plans[1:]:
-        if job.budget.column_gain * _plain_estimate(plan.prepared.cloud, plan.prepared.header) < best[1].size:
+        if _may_beat(plan, best[1], job):
             best = min(best, (plan, code(plan, job)), key=lambda pair: pair[1].size)
     return best
 
@@ -74,6 +75,16 @@ def is_plainly_smaller(prepared: Prepared, moved: Prepared) -> bool:
         return False
     by_x = np.argsort(cloud["x"], kind="stable")
     return _slab_bytes(prepared, by_x, share) < 0.9 * _slab_bytes(moved, by_x, share)
+
+
+def _may_beat(plan: Plan, draft: Draft, job: Job) -> bool:
+    cloud, header, size = plan.prepared.cloud, plan.prepared.header, draft.size
+    if plan.route == Route.SWEEP:  # a sample would break its rings
+        return job.budget.column_gain * code(plan, _QUICK).size < size
+    if plan.route == Route.IN_ORDER:  # whose colours cost what the draft's do
+        cloud = cloud.select(cloud.fields.keys() - CHANNELS)
+        header, size = replace(header, dtypes=dict(cloud.dtypes)), size - draft.size_of(Task.COLOR)
+    return job.budget.column_gain * _plain_estimate(cloud, header) < size
 
 
 def _first_share(cloud: Cloud) -> float:

@@ -105,3 +105,12 @@ def test_verify_fails_where_it_would_vouch_for_what_it_lacks(plant, scan):
     assert "nothing was compared" in o3d_nir.verify("archive", "unmounted", workers=1).failures[0]
     plant("in", {"s.label": LABELS})
     assert "label file" in o3d_nir.verify("archive/s.bin.nir", "in/s.bin", workers=1).failures[0]
+
+
+@pytest.mark.parametrize("loss", [{"voxel_size": 0.01}, {"quality": 5}])
+def test_verify_sees_labels_in_the_wrong_places(plant, scan, loss):
+    plant(".", {"s.bin": scan(0), "s.label": LABELS // 3 + np.arange(1200, dtype="<u4") % 150 // 30 * 3})
+    o3d_nir.encode_file("s.bin", "s.nir", fields=["label"], effort="fast", **loss)
+    assert o3d_nir.verify("s.nir", "s.bin", workers=1)
+    plant(".", {"s.label": np.fromfile("s.label", "<u4")[::-1].copy()})
+    assert "other values" in o3d_nir.verify("s.nir", "s.bin", workers=1).failures[0]

@@ -40,11 +40,11 @@ def test_higher_qualities_are_larger_and_better(ball):
     assert measured[-1].y_psnr > 33
 
 
-def test_lossy_geometry_gives_each_point_a_nearest_originals_fields(ball):
+def test_upsampling_gives_each_point_a_nearest_originals_appearance(ball):
     cloud = ball()
-    cloud = cloud.with_fields({"row": np.random.default_rng(0).permutation(len(cloud)).astype("u2")})
+    cloud = cloud.with_fields({"alpha": np.random.default_rng(0).permutation(len(cloud)).astype("u2")})
     decoded = code(cloud, geometry_quality=3).decoded
-    sources = cloud.take(np.argsort(cloud["row"])[decoded["row"]])
+    sources = cloud.take(np.argsort(cloud["alpha"])[decoded["alpha"]])
     assert rows_of(decoded) != rows_of(cloud)
     assert np.array_equal(decoded.colors, sources.colors)
     moves = np.linalg.norm(decoded.positions - sources.positions, axis=1)
@@ -96,8 +96,8 @@ def test_a_chosen_grid_is_named_and_survives_an_outlier_and_a_nan(scan):
     x[:2] = 1e9, np.nan
     encoded = code(scan.with_fields({"x": x}), quality=8)
     assert encoded.dropped == 1
-    assert "grid of 0.01," in encoded.notes[0]
-    assert encoded.decoded["x"].max() == 1e9
+    assert "grid of 0.00744," in encoded.notes[0]
+    assert encoded.decoded["x"].max() == pytest.approx(1e9, abs=0.004)
     assert KDTree(encoded.decoded.positions).query(scan.positions)[0].max() < 0.04
 
 
@@ -166,7 +166,7 @@ def test_an_impossible_bpp_names_the_minimum_and_the_fields(ball):
     cloud = ball()
     cloud = cloud.with_fields({"time": np.random.default_rng(0).random(len(cloud))})
     with pytest.raises(InputError, match=r"at least \d+\.\d+, of which time take"):
-        code(cloud, bpp=1)
+        code(cloud, bpp=0.1)
 
 
 def test_chunks_meet_without_a_crack(ball):

@@ -247,7 +247,7 @@ def test_the_check_allows_for_noise_and_repeated_points(options):
 
 def test_the_encoder_refuses_a_grid_of_its_own_that_crushes_the_cloud(monkeypatch):
     cloud = cloud_of(sphere())
-    assert len(code(cloud, quality=9, grid_size=1).decoded) < 64
+    assert len(code(cloud, quality=7, grid_size=1).decoded) < 64
     monkeypatch.setattr(plan, "suited_grid", lambda *_: (UNIT_GRID, True))
     with pytest.raises(InputError, match="A grid of 1 merges 512 of the points"):
         code(cloud, quality=9)

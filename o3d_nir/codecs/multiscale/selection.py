@@ -14,11 +14,14 @@ from o3d_nir.codecs.multiscale.network import Network
 from o3d_nir.codecs.multiscale.upsampling import VOXEL, Cells, Selection, upsample
 from o3d_nir.kernels.keys import X, Y, Z, to_voxels
 from o3d_nir.machine import parallel_map
-from o3d_nir.spatial.grids import is_sparse
+from o3d_nir.spatial.grids import is_sparse, occupied
 from o3d_nir.spatial.nearest import nearest
 
 _LOWEST, _HIGHEST = 12, 96
 """The thresholds tried, in THRESHOLD_UNIT."""
+
+_HIGHEST_IF_THIN = 20
+"""On a thinly sampled surface a column expects well under one voxel, so a higher one empties patches."""
 
 _QUERIES = 60_000
 _LEAST_KEPT = 0.9
@@ -91,7 +94,7 @@ def choose(network: Network, cells: Sequence[Cells], originals: Sequence[Array],
         )
 
     parts = parallel_map(candidates, cells, originals)
-    low, high = _LOWEST, _HIGHEST
+    low, high = _LOWEST, _HIGHEST_IF_THIN if cells[0].guessed and _is_thin(originals) else _HIGHEST
     errors = {}
     while low <= high:
         threshold = (low + high) // 2
@@ -104,6 +107,12 @@ def choose(network: Network, cells: Sequence[Cells], originals: Sequence[Array],
         low, high = (threshold + 1, high) if forward > backward else (low, threshold - 1)
     best = min(errors, key=errors.__getitem__)
     return Choice(Selection(best, pooling), [part.keys[part.scores > best] for part in parts], errors[best])
+
+
+def _is_thin(originals: Sequence[Array]) -> bool:
+    """On a closed surface, about four voxels share a parent."""
+    voxels = to_voxels(max(originals, key=len))
+    return len(voxels) < 3 * occupied(voxels, 1)
 
 
 def _errors(part: _Candidates, threshold: int) -> tuple[int, int, int, int]:

@@ -118,11 +118,15 @@ class Divider:
     def _regions(self, coder: TileCoder, sample: Cloud | None) -> Iterator[TileRows]:
         options = coder.options
         quality = options.geometry_quality or options.quality
-        if options.voxel_size:
+        if coder.lattice:
+            grid = coder.lattice
+        elif options.voxel_size:
             grid = grid_of(self._head, Fraction(str(options.voxel_size)))
         else:
             grid = suited_grid(sample or self._scattered, options.grid_size)[0]
-        pitch = Codecs.of(options, True, coder.shared).geometry.pitch(quality) if quality else UNIT_PITCH
+        pitch = UNIT_PITCH
+        if quality and not coder.lattice:
+            pitch = Codecs.of(options, True, coder.shared).geometry.pitch(quality)
         cuts = self._cuts(grid, self.count, pitch)
         margin = math.ceil(max(pitch)) if quality or options.color_quality else 0
         with tempfile.TemporaryFile(dir=self.scratch) as file:

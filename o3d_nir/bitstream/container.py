@@ -53,6 +53,7 @@ class _Has(IntFlag):
     MAX_ERROR = 8
     TILES = 16
     APPENDIX = 32
+    DIRECTIONS = 64
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Header:
     """What is true of the whole table. `order` is a key of `order.ORDERS`.
 
     `appendix` is the size and CRC of what follows the chunks: the steps of a replica that is too large for
-    the head.
+    the head. The three fields named in `directions` are normalised once they are decoded.
     """
 
     dtypes: dict[str, np.dtype]
@@ -73,6 +74,7 @@ class Header:
     max_error: float | None = None
     tiled: bool = False
     appendix: tuple[int, bytes] | None = None
+    directions: tuple[str, ...] = ()
 
     @property
     def empty(self) -> Cloud:
@@ -94,6 +96,7 @@ class Header:
             _Has.COLOR_SCALE: self.color_scale.to_bytes() if self.color_scale != Scale() else b"",
             _Has.MAX_ERROR: wire.double(self.max_error) if self.max_error else b"",
             _Has.APPENDIX: wire.uint(self.appendix[0]) + self.appendix[1] if self.appendix else b"",
+            _Has.DIRECTIONS: b"".join(wire.uint([*self.dtypes].index(name)) for name in self.directions),
         }
         has = sum(flag for flag, data in optional.items() if data) | _Has.TILES * self.tiled
         source = zlib.compress(self.source.data, 9, wbits=-15) if self.source.data else b""
@@ -124,9 +127,11 @@ class Header:
         max_error = reader.double() if _Has.MAX_ERROR in has else None
         wire.require(max_error is None or math.isfinite(max_error), "its error bound is no number")
         appendix = (reader.uint(), reader.take(4)) if _Has.APPENDIX in has else None
-        return cls(
-            dtypes, source, scaling, grid, color_scale, order, losses, max_error, _Has.TILES in has, appendix
-        )
+        chosen = [fields[reader.uint(len(fields) - 1)] for _ in range(3 * (_Has.DIRECTIONS in has))]
+        directions = tuple(name for name, dtype in chosen if dtype.kind == "f" and name not in AXES)
+        wire.require(len(set(directions)) == len(chosen), "its directions are not three float fields")
+        rest = max_error, _Has.TILES in has, appendix, directions
+        return cls(dtypes, source, scaling, grid, color_scale, order, losses, *rest)
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,8 @@ from o3d_nir.encoder.options import Options
 from o3d_nir.errors import UsageError
 
 DEFAULT_GEOMETRY, DEFAULT_ATTRIBUTE = "MultiscaleGeometry", "MultiscaleAttribute"
-OPTION_KEYS = tuple(
-    field.name for field in fields(Options) if field.name not in ("geometry", "attribute", "model")
-)
+_MODEL_KEYS = ("geometry", "attribute", "model")
+OPTION_KEYS = tuple(f.name for f in fields(Options) if f.name not in (*_MODEL_KEYS, "normal_reach"))
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def load_options(config: str | Path | None = None, overrides: Keys | None = None
     # Dotted keys go first, because they may name the model that a bare key belongs to.
     for key in sorted(overrides, key=lambda key: "." not in key):
         set_key(sections, key if "." in key else _place(key, sections["model"]), overrides[key])
-    check_keys(given, [field.name for field in fields(Options)], "option ")
+    check_keys(given, [*OPTION_KEYS, *_MODEL_KEYS], "option ")
     if (name := sections["pipeline"].get("name", PipelineSettings.name)) != PipelineSettings.name:
         raise UsageError(f"this config is for the pipeline {name}, not for compression; use o3d-nir run")
     build_settings(sections["pipeline"])

@@ -9,6 +9,7 @@ from o3d_nir import machine, wire
 from o3d_nir.bitstream import order
 from o3d_nir.bitstream.boxes import Box, Task
 from o3d_nir.bitstream.container import Chunk, Stream, checksum
+from o3d_nir.bitstream.directions import normalised
 from o3d_nir.bitstream.grid import columns_of, voxels_of
 from o3d_nir.cloud import AXES, CHANNELS, Array, Cloud
 from o3d_nir.codecs.base import GeometryDecoder
@@ -56,6 +57,7 @@ def decode_stream(stream: Stream) -> Cloud:
         for name, dtype in header.dtypes.items()
     }
     cloud = Cloud(fields, header.scaling, header.source)
+    cloud = normalised(cloud, header.directions) if header.directions else cloud
     if header.order == order.STORED or not chunks:
         return cloud
     if header.order == order.LISTED:

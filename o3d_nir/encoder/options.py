@@ -22,7 +22,8 @@ class Options:
     """The options of `o3d-nir encode`. With none, the decoded table equals the input bit for bit.
 
     `geometry` and `attribute` are the models; None stands for the multiscale ones. `model` is the user's
-    trained weights. `field_error` maps names or globs to bounds.
+    trained weights. `field_error` maps names or globs to bounds. `normal_reach` is not the user's to give:
+    it is half the side of the cube that unit normals are rounded to, as `Resolved` finds it.
     """
 
     LABEL = "Options"
@@ -45,6 +46,7 @@ class Options:
     geometry: GeometryEncoder | None = None
     attribute: ColorEncoder | None = None
     model: Trained | None = None
+    normal_reach: int = 0
 
     def __post_init__(self) -> None:
         for name in _QUALITIES:

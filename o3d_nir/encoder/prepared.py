@@ -9,6 +9,7 @@ import numpy as np
 
 from o3d_nir import formats
 from o3d_nir.bitstream.container import Header, Loss
+from o3d_nir.bitstream.directions import on_cube
 from o3d_nir.bitstream.grid import UNIT_GRID, Grid, Scale, columns_of, in_range, voxels_of
 from o3d_nir.cloud import AXES, CHANNELS, Cloud
 from o3d_nir.codecs.scan.sweep.calibration import ring_field
@@ -18,6 +19,7 @@ from o3d_nir.encoder.options import Options
 from o3d_nir.encoder.partition import Groups
 from o3d_nir.encoder.rounding import rounded
 from o3d_nir.errors import InputError
+from o3d_nir.formats.columns import find_normals
 from o3d_nir.metrics.markers import Markers
 from o3d_nir.spatial.grids import finite_rows, grid_of, units
 
@@ -85,6 +87,10 @@ class Prepared:
     @classmethod
     def of(cls, cloud: Cloud, options: Options) -> Self:
         prepared = cls._of_rows(cloud, options)
+        if options.normal_reach:
+            header = replace(prepared.header, directions=find_normals(prepared.cloud))
+            cloud = on_cube(prepared.cloud, header.directions, options.normal_reach)
+            prepared = replace(prepared, cloud=cloud, header=header).losing(Loss.VALUES)
         cloud = prepared.cloud
         errors = options.errors_of(cloud.fields)
         moved = {name: rounded(cloud[name], bound) for name, bound in errors.items() if bound}

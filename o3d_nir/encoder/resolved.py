@@ -17,6 +17,7 @@ from o3d_nir.formats.splats import ROTATION, is_splats
 from o3d_nir.formats.table import Table
 
 _SAMPLE_ROWS = 1 << 18
+_UNIT_SLACK = 0.002
 _SECTION_FRAME_BYTES, _LEAST_CHUNK_ROWS = 16, 1 << 12
 
 
@@ -36,11 +37,18 @@ class Resolved:
             raise InputError(f"no field matches {unmatched[0]}; the cloud has {', '.join(table.head.fields)}")
         head = options.selected(table.head)
         named, implied, notes = options.errors_of(head.fields), {}, []
-        normals = find_normals(head)
+        normals, directions = find_normals(head), tuple[str, ...]()
         if options.quality and normals and (bound := _normal_error(_sample(table), options.quality)):
             implied = dict.fromkeys(normals, bound)
             if named.keys().isdisjoint(normals):
-                notes.append(f"Normals turn by at most {_normal_angle(options.quality):.2g} degrees.")
+                notes.append(
+                    f"Normals turn by at most {(angle := _normal_angle(options.quality)):.2g} degrees."
+                )
+                if _are_unit(table, normals):
+                    # Rounding moves a point on the cube by at most half of a face's diagonal step.
+                    reach = math.ceil(math.sqrt(0.5) / math.sin(0.999 * math.radians(angle)))
+                    options, directions = replace(options, normal_reach=reach), normals
+                    implied = dict.fromkeys(normals, round(math.radians(angle) + 2 * _UNIT_SLACK, 3))
         if options.bounds_color and head.has_color and (options.quality or options.color_quality):
             notes.append("Colour follows --field-error, and not the quality.")
         if is_splats(head) and (options.lossy_geometry or options.color_quality):
@@ -57,6 +65,7 @@ class Resolved:
             table = table.map(errors.reference)
             notes.append("Each quaternion was scaled to a largest component of 1, which keeps its rotation.")
         section = errors.to_section(list(head.fields))
+        wanted = {name: bound for name, bound in wanted.items() if name not in directions}
         options = replace(options, field_error=wanted, bpp=_rate_beside(section, options.bpp, table.rows))
         return cls(table, options, errors, (section,), tuple(notes))
 
@@ -80,6 +89,20 @@ def _for_splats(sample: Cloud, options: Options) -> tuple[Options, dict[str, flo
 def _normal_angle(quality: float) -> float:
     """In degrees: 8 at quality 1, and half as much two qualities higher."""
     return float(8 * 2 ** ((1 - quality) / 2))
+
+
+def _are_unit(table: Table, names: tuple[str, ...]) -> bool:
+    """Whether each normal is of length 1, or is missing. Other lengths may mean something, and are kept."""
+
+    def holds(piece: Cloud) -> bool:
+        with np.errstate(all="ignore"):
+            vectors = piece.stack(names).astype(np.float64)
+            is_unit = np.abs(np.linalg.norm(vectors, axis=1) - 1) <= _UNIT_SLACK
+        return bool((is_unit | ~vectors.any(axis=1) | ~np.isfinite(vectors).all(axis=1)).all())
+
+    return all(table.head[name].dtype in ("f4", "f8") for name in names) and all(
+        map(holds, table.pieces(_SAMPLE_ROWS))
+    )
 
 
 def _normal_error(sample: Cloud, quality: float) -> float:

@@ -52,7 +52,7 @@ LATER = {
     "'flow', version 1": lambda s, path: with_geometry(s, model=ModelId("flow", 1)),
     "'Frames', version 3": lambda s, path: with_section(s, Section(7, ModelId("Frames", 3))).to_bytes(),
     "prior abcdef": lambda s, path: with_geometry(s, shared=b"\1\xab\xcd\xef" + s.sections[0].shared[4:]),
-    "header options 64": lambda s, path: with_header_bytes(s, lambda old: old[:-1] + wire.uint(64)),
+    "header options 128": lambda s, path: with_header_bytes(s, lambda old: old[:-1] + wire.uint(128)),
     "field type 12": lambda s, path: with_header_bytes(s, lambda old: old[:1] + b"\x1c" + old[2:]),
     "field name 14": lambda s, path: with_header_bytes(s, lambda old: old[:6] + b"\xe0" + old[7:]),
     "row order 14": lambda s, path: with_header(s, order=14).to_bytes(),

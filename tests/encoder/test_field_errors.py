@@ -158,6 +158,20 @@ def test_normals_follow_the_quality_and_other_fields_stay_exact(cloud, quality, 
     assert worst(cloud, decoded, "heat_1") == worst(cloud, decoded, "intensity") == 0
 
 
+@pytest.mark.parametrize("tile_rows", [None, 1000])
+@pytest.mark.parametrize("length", [1, 3])
+def test_unit_normals_stay_unit_and_others_keep_their_length(cloud, tmp_path, length, tile_rows):
+    names, normals = ("nx", "ny", "nz"), np.random.default_rng(3).normal(size=(len(cloud), 3))
+    normals *= length / np.linalg.norm(normals, axis=1, keepdims=True)
+    normals[:3] = 0
+    o3d_nir.write(path := tmp_path / "a.ply", cloud.with_fields(dict(zip(names, normals.T, strict=True))))
+    o3d_nir.encode_file(path, tmp_path / "a.nir", quality=8, effort="fast", tile_rows=tile_rows, workers=1)
+    decoded = o3d_nir.decode(tmp_path / "a.nir")
+    lengths = np.linalg.norm(decoded.stack(names), axis=1)
+    assert lengths == pytest.approx(length * (decoded["label"] >= 3), rel=1e-9 if length == 1 else 0.013)
+    assert o3d_nir.verify(tmp_path / "a.nir", path, workers=1)
+
+
 def test_the_summary_says_what_a_bound_would_save_on_fine_floats(tmp_path, monkeypatch):
     monkeypatch.setattr(hint, "_LEAST_FAST_ROWS", 0)
     y, x = np.indices((70, 70)).reshape(2, -1) / 20

@@ -60,6 +60,13 @@ def moved(cloud, *offsets):
     return cloud.with_fields({axis: cloud[axis] + by for axis, by in zip(AXES, offsets, strict=True)})
 
 
+def with_normals(cloud):
+    normals = cloud.positions - cloud.positions.mean(axis=0)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    normals[:9], normals[9:18] = 0, np.nan
+    return cloud.with_fields(dict(zip(("nx", "ny", "nz"), normals.T.astype("f4"), strict=True)))
+
+
 def garish(cloud):
     rng = np.random.default_rng(0)
     return changed(cloud, lambda c: rng.choice(np.array([0, 1, 128, 255], "u1"), len(c)), CHANNELS)
@@ -301,6 +308,7 @@ CONTAINER = {
         Stream.from_bytes(fast(ball(4))), LATER, b"faces"
     ).to_bytes(),
     "field-errors": lambda ball, lidar: fast(lidar(2, 150), field_error={"intensity": 0.03}),
+    "directions": lambda ball, lidar: fast(with_normals(ball(5).select(())), quality=7),
     "tiles-unlike": lambda ball, lidar: unlike_tiles(ball),
     "tiles-woven": lambda ball, lidar: fast(shuffled(ball(10).select(())), tile_rows=1000),
     "tiles-woven-many": lambda ball, lidar: many_tiles(),

@@ -153,7 +153,11 @@ class Divider:
         for block in blocks:
             run.append(block)
             if sum(map(len, run)) > 2 * self.tile_rows and self.options.voxel_size:
-                run = [Prepared.of(joined(self._head, run), replace(self.options, field_error=None)).cloud]
+                run = [
+                    Prepared.of(
+                        joined(self._head, run), replace(self.options, field_error=None, normal_reach=0)
+                    ).cloud
+                ]
             if sum(map(len, run)) > 2 * self.tile_rows:
                 yield joined(self._head, run)
                 run = []

@@ -52,6 +52,12 @@ class File:
             self.tiles.append(self.read_tile(head, file))
         assert not head.rest + file.rest
         self.table = {name: np.concatenate([tile[name] for tile in self.tiles]) for name in self.types}
+        if self.directions:
+            x, y, z = (self.table[name].astype(float) for name in self.directions)
+            lengths = np.sqrt(x * x + y * y + z * z)
+            rows = np.isfinite(lengths) & (lengths > 0)
+            for name, column in zip(self.directions, (x, y, z), strict=True):
+                self.table[name][rows] = column[rows] / lengths[rows]
         if self.weave:
             starts = np.cumsum([0, *(len(tile["x"]) for tile in self.tiles)]).tolist()
             following = [itertools.count(start) for start in starts]
@@ -79,6 +85,7 @@ class File:
         self.color_scale = head.scale() if options & 4 else (1, 1, 0)
         self.error_bound = head.double() if options & 8 else None
         self.tiled = bool(options & 16)
+        self.directions = [list(self.types)[head.uint()] for _ in range(3 if options & 64 else 0)]
 
     def read_chunk(self, head, body):
         rows, has_box = divmod(head.uint(), 2)

@@ -26,7 +26,7 @@ def test_the_occupancy_loss_is_the_coded_size(ball, monkeypatch):
     monkeypatch.setattr("o3d_nir.codecs.multiscale.geometry_encoder._RATES", [Rates(0, 5, 1, 4)])
     encoder, part = MultiscaleGeometryEncoder(), part_of(ball(40))
     coded = encoder.encode([part], Job(effort="fast"))
-    bits = traced_bits(GeometryNetwork(), encoder.task([part], Job()))
+    bits = traced_bits(GeometryNetwork(), encoder.tasks([part], Job())[0])
     assert bits == pytest.approx(8 * len(coded.payloads[0]), rel=0.03)
 
 

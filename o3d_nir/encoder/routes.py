@@ -23,7 +23,7 @@ from o3d_nir.encoder.partition import Groups, plan_chunks
 from o3d_nir.kernels.keys import to_keys
 from o3d_nir.machine import parallel_map
 from o3d_nir.metrics.markers import Markers
-from o3d_nir.spatial.grids import exact_color_scale, fits, lossy_color_scale
+from o3d_nir.spatial.grids import exact_color_scale, fits, lossy_color_scale, skips_levels
 from o3d_nir.spatial.nearest import nearest
 
 
@@ -105,7 +105,8 @@ class Gridded:
     @cached_property
     def color(self) -> _Colors:
         scale, covered = exact_color_scale(self.cloud), np.ones(len(self.cloud), bool)
-        if not scale:
+        # The exact colour model would pay for the gaps, and the scan coder does not.
+        if not scale or (not self.lossy_color and skips_levels(self.cloud, scale)):
             if not (self.cloud.has_color and self.lossy_color):
                 return _Colors(Scale(), None, covered)
             scale, covered = lossy_color_scale(self.cloud)

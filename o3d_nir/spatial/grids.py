@@ -107,15 +107,12 @@ def voxel_side(cloud: Cloud, grid: Grid = UNIT_GRID) -> float:
 
 
 def exact_color_scale(cloud: Cloud) -> Scale | None:
-    """The scale that makes every colour a whole number from 0 to 255, if there is one.
-
-    None also if they skip levels, as after --field-error: the colour model would pay for the gaps.
-    """
+    """The scale that makes every colour a whole number from 0 to 255, if there is one."""
     for scale in _COLOR_SCALES if cloud.has_color and len(cloud) else ():
         if scale.step == scale.divisor == 1 and cloud.white == 1:
             continue
         if all(_fits_a_byte(scale, cloud[channel]) for channel in CHANNELS):
-            return None if all(_skips_levels(scale, cloud[channel]) for channel in CHANNELS) else scale
+            return scale
     return None
 
 
@@ -158,9 +155,10 @@ def separating_grid(cloud: Cloud) -> Grid:
     return grid_of(cloud, side / 2 ** (_HALVINGS - level))
 
 
-def _skips_levels(scale: Scale, values: Array) -> bool:
-    levels = np.unique(scale.nearest(values[:: len(values) // _SAMPLE + 1]))
-    return len(levels) > 4 and bool(np.gcd.reduce(np.diff(levels)) > 2)
+def skips_levels(cloud: Cloud, scale: Scale) -> bool:
+    """Whether each channel takes only every third level or fewer, as after --field-error."""
+    levels = (np.unique(scale.nearest(cloud[name][:: len(cloud) // _SAMPLE + 1])) for name in CHANNELS)
+    return all(len(used) > 4 and np.gcd.reduce(np.diff(used)) > 2 for used in levels)
 
 
 def _fits_a_byte(scale: Scale, values: Array) -> bool:

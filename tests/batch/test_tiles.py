@@ -146,7 +146,9 @@ def test_colour_steps_less_at_a_seam_for_its_weight(ball, monkeypatch):
         ].mean()
 
     cloud = ball(30)
-    cloud = cloud.with_fields(dict(zip(CHANNELS, (4 * cloud.positions).astype("u1").T, strict=True)))
+    # Without the noise, exact colours would be smaller than lossy ones.
+    colors = 4 * cloud.positions + np.random.default_rng(0).integers(2, size=(len(cloud), 3))
+    cloud = cloud.with_fields(dict(zip(CHANNELS, colors.astype("u1").T, strict=True)))
     weighted = step()
     monkeypatch.setattr("o3d_nir.codecs.multiscale.color._SEAM_WEIGHT", 1)
     assert weighted < 0.9 * step()

@@ -12,14 +12,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
 import numpy as np
 
 import o3d_nir
 from o3d_nir.cloud import AXES
-
-T = TypeVar("T")
 
 
 def timed[T](work: Callable[[], T], repeats: int) -> tuple[T, float]:

@@ -53,6 +53,11 @@ class Groups:
         mask[chosen] = True
         return self.rows[mask.repeat(self.sizes)]
 
+    def central(self, moves: Array) -> Array:
+        """Each voxel's row that moves least, and the first of equals. `moves` follows `rows`."""
+        by_move = np.lexsort((moves, np.arange(len(self.voxels)).repeat(self.sizes)))
+        return np.asarray(self.rows[by_move[self.starts[:-1]]])
+
     def means(self, values: Array) -> Array:
         """Each voxel's mean of the rows' (n, k) `values`, in their type."""
         if len(self.rows) == len(self.voxels):

@@ -36,8 +36,7 @@ def voxelise(cloud: Cloud, grid: Grid) -> Cloud:
     if len(groups.voxels) == len(cloud):
         return snapped
     moves = ((snapped.positions - cloud.positions) ** 2).sum(axis=1)[groups.rows]
-    by_move = np.lexsort((moves, np.arange(len(groups.voxels)).repeat(groups.sizes)))
-    merged = snapped.take(groups.rows[by_move[groups.starts[:-1]]])
+    merged = snapped.take(groups.central(moves))
     if not cloud.has_color:
         return merged
     return merged.with_fields({name: groups.means(cloud[name][:, None])[:, 0] for name in CHANNELS})

@@ -96,8 +96,7 @@ def _one_row_a_cell(part: Gridded) -> tuple[Array, dict[str, Array]]:
     cloud, groups, dtypes = part.cloud, part.groups, part.header.dtypes
     centres = Cloud(columns_of(groups.voxels, AXES, part.grid, dtypes), cloud.scaling)
     moves = np.square(centres.positions.repeat(groups.sizes, axis=0) - cloud.positions[groups.rows]).sum(1)
-    by_move = np.lexsort((moves, np.arange(len(groups.voxels)).repeat(groups.sizes)))
     values = dict(centres.fields)
     if part.lossy_color and part.color.rgb is not None:
         values |= columns_of(groups.means(part.color.rgb), CHANNELS, (part.color.scale,) * 3, dtypes)
-    return groups.rows[by_move[groups.starts[:-1]]], values
+    return groups.central(moves), values
